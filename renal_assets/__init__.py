@@ -1,0 +1,1 @@
+"""Unsupervised scores for kidney biopsy slides, as Dagster assets."""

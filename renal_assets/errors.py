@@ -1,0 +1,13 @@
+"""The kinds of failure that the pipeline treats differently. Any other error is retried."""
+
+
+class BadInputError(Exception):
+    """This input can never give a result. It is recorded, and holds up nothing else."""
+
+
+class StudyError(Exception):
+    """Nothing can go on until the user mends the study. The message says how."""
+
+
+class NotReadyError(Exception):
+    """An input is missing or is changing. Nothing is recorded; a later run picks it up."""
