@@ -1,0 +1,1 @@
+"""Slide readers, tissue mask, tiling and stain normalization, on plain arrays."""

@@ -1,0 +1,123 @@
+"""The one interface through which every slide is read."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Self
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]
+Box = tuple[int, int, int, int]
+"""x, y, width and height in level-0 pixels."""
+
+MAX_READ_PIXELS = 64_000_000
+_PIECE = 2048
+_LEVEL_TOLERANCE = 1.02
+
+
+@dataclass(frozen=True)
+class Level:
+    """One layer of a slide's pyramid."""
+
+    width: int
+    height: int
+    downsample: float
+
+
+class SlideReader(ABC):
+    """A brightfield slide. Reads are thread-safe and give (height, width, 3) RGB.
+
+    Attributes:
+        levels: The pyramid, finest first.
+        bounds: The scanned area.
+        stated_mpp: Microns per level-0 pixel in x and y as the file states them, if it does.
+        mpp: The same, as checked or overridden by `open_slide`.
+    """
+
+    levels: tuple[Level, ...]
+    bounds: Box
+    stated_mpp: tuple[float, float] | None = None
+    mpp: tuple[float, float]
+
+    @abstractmethod
+    def _read_level(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
+        """Read a box that lies inside `level`, in that level's pixels. Unscanned is white."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release the file."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def extent(self, size: int, mpp: float) -> tuple[int, int]:
+        """Level-0 width and height of a square of `size` pixels at `mpp` µm/px.
+
+        A level within 2% of `mpp` is taken as it is: resampling by so little only blurs.
+        """
+        scale_x, scale_y = mpp / self.mpp[0], mpp / self.mpp[1]
+        for level in self.levels:
+            ratios = (scale_x / level.downsample, scale_y / level.downsample)
+            if all(1 / _LEVEL_TOLERANCE <= ratio <= _LEVEL_TOLERANCE for ratio in ratios):
+                scale_x = scale_y = level.downsample
+                break
+        return max(1, round(size * scale_x)), max(1, round(size * scale_y))
+
+    def read(self, x: int, y: int, size: int, mpp: float) -> Pixels:
+        """Read `size` by `size` pixels at `mpp` µm/px, from the level-0 corner `x`, `y`."""
+        return self.read_box((x, y, *self.extent(size, mpp)), (size, size))
+
+    def read_box(self, box: Box, size: tuple[int, int]) -> Pixels:
+        """Read `box`, resampled to `size` (width, height), in pieces of bounded memory."""
+        if size[0] * size[1] > MAX_READ_PIXELS:
+            raise ValueError(f"One read gives at most {MAX_READ_PIXELS:,} pixels, not {size}.")
+        scale_x, scale_y = box[2] / size[0], box[3] / size[1]
+        limit = max(1.0, min(scale_x, scale_y) * _LEVEL_TOLERANCE)
+        level = max(i for i, layer in enumerate(self.levels) if layer.downsample <= limit)
+        downsample = self.levels[level].downsample
+        step = max(1, math.floor(_PIECE * downsample / max(scale_x, scale_y, downsample)))
+        result = np.empty((size[1], size[0], 3), np.uint8)
+        for top in range(0, size[1], step):
+            for left in range(0, size[0], step):
+                target = result[top : top + step, left : left + step]
+                height, width = target.shape[:2]
+                piece = self._read_padded(
+                    level,
+                    round((box[0] + left * scale_x) / downsample),
+                    round((box[1] + top * scale_y) / downsample),
+                    max(1, round(width * scale_x / downsample)),
+                    max(1, round(height * scale_y / downsample)),
+                )
+                method = cv2.INTER_AREA if piece.shape[1] >= width else cv2.INTER_CUBIC
+                target[:] = cv2.resize(piece, (width, height), interpolation=method)
+        return result
+
+    def _read_padded(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
+        layer = self.levels[level]
+        left, top = max(x, 0), max(y, 0)
+        right, bottom = min(x + width, layer.width), min(y + height, layer.height)
+        if (right - left, bottom - top) == (width, height):
+            return self._read_level(level, x, y, width, height)
+        padded = np.full((height, width, 3), 255, np.uint8)
+        if right > left and bottom > top:
+            inside = self._read_level(level, left, top, right - left, bottom - top)
+            padded[top - y : bottom - y, left - x : right - x] = inside
+        return padded
+
+
+def on_white(pixels: Pixels) -> Pixels:
+    """RGB from RGB or RGBA, with what is transparent shown as clear glass."""
+    if pixels.shape[2] == 3:
+        return pixels
+    rgb = np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), np.uint8)
+    alpha = cv2.extractChannel(pixels, 3)
+    if alpha.min() == 255:
+        return rgb
+    shade = cv2.multiply(255 - rgb, cv2.merge([alpha] * 3), scale=1 / 255)
+    return np.asarray(255 - shade, np.uint8)
