@@ -1,0 +1,93 @@
+"""The visual dictionary of Lee et al. (2022): k-means, with K chosen by silhouette."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
+from sklearn.metrics import pairwise_distances, silhouette_score
+from threadpoolctl import threadpool_limits
+
+from renal_assets.clustering.words import nearest_words
+
+MIN_K, MAX_K = 4, 100
+MIN_TILES_PER_WORD = 5
+_SEARCH_TILES, _SEARCH_DIMENSIONS, _SILHOUETTE_TILES = 10_000, 64, 3_000
+
+
+class TooFewTilesError(ValueError):
+    """There are not enough different tiles for the number of words."""
+
+
+class VisualDictionary(ClusterMixin, BaseEstimator):  # type: ignore[misc]
+    """K-means on tile embeddings, with the words in the order of their first MDS axis.
+
+    Args:
+        k: The number of words. None searches 5 to 100 in fives, then each K near the best,
+            and never takes under 4.
+        random_state: Seed of the search and of the fit.
+
+    Attributes:
+        cluster_centers_: (k, features). The half that holds more tiles comes first.
+        labels_: (n,) index of each fitted tile's centre.
+        silhouettes_: The mean silhouette of each K tried.
+    """
+
+    def __init__(self, k: int | None = None, random_state: int = 0) -> None:
+        self.k = k
+        self.random_state = random_state
+
+    def fit(self, embeddings: NDArray[np.float32], y: None = None) -> Self:
+        """Fit on (n, features)."""
+        distinct = len({row.tobytes() for row in embeddings})
+        needed = (self.k or MIN_K) * MIN_TILES_PER_WORD
+        if distinct < needed:
+            raise TooFewTilesError(
+                f"{self.k or MIN_K} words need at least {needed} different tiles, "
+                f"and there are {distinct}."
+            )
+        # With more than two threads, the order in which k-means adds up varies between runs.
+        with threadpool_limits(2, user_api="openmp"):
+            largest = min(MAX_K, distinct // MIN_TILES_PER_WORD)
+            self.silhouettes_ = {} if self.k else self._search(embeddings, largest)
+            k = self.k or _best(self.silhouettes_)
+            means = KMeans(k, n_init=10, random_state=self.random_state).fit(embeddings)
+        self.cluster_centers_ = means.cluster_centers_[_mds_order(means)]
+        self.labels_ = self.predict(embeddings)
+        return self
+
+    def predict(self, embeddings: NDArray[np.float32]) -> NDArray[np.int32]:
+        """(n,) index of the nearest centre."""
+        return nearest_words(embeddings, self.cluster_centers_)[0]
+
+    def _search(self, embeddings: NDArray[np.float32], largest: int) -> dict[int, float]:
+        """Cluster in the leading components, for speed, but judge in the full space."""
+        sample = np.random.default_rng(self.random_state).permutation(len(embeddings))
+        points = embeddings[sample[:_SEARCH_TILES]]
+        dimensions = min(_SEARCH_DIMENSIONS, *points.shape)
+        reduced = PCA(dimensions, random_state=self.random_state).fit_transform(points)
+        distances = pairwise_distances(points[:_SILHOUETTE_TILES])
+
+        def silhouette(k: int) -> float:
+            labels = KMeans(k, n_init=3, random_state=self.random_state).fit_predict(reduced)
+            return float(
+                silhouette_score(distances, labels[: len(distances)], metric="precomputed")
+            )
+
+        tried = {k: silhouette(k) for k in range(5, largest + 1, 5)}
+        coarse = _best(tried) if tried else MIN_K
+        near = range(max(MIN_K, coarse - 4), min(largest, coarse + 4) + 1)
+        tried |= {k: silhouette(k) for k in near if k not in tried}
+        return dict(sorted(tried.items()))
+
+
+def _best(silhouettes: dict[int, float]) -> int:
+    return max(silhouettes, key=silhouettes.__getitem__)
+
+
+def _mds_order(means: KMeans) -> NDArray[np.intp]:
+    """Classical MDS of Euclidean distances is the centres' first principal component."""
+    axis = PCA(1, svd_solver="full").fit_transform(means.cluster_centers_)[:, 0]
+    return np.argsort(-axis if axis[means.labels_].mean() > 0 else axis)

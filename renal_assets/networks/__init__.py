@@ -1,0 +1,1 @@
+"""Neural networks. Importable with only torch, timm and numpy."""

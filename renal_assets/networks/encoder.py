@@ -1,0 +1,122 @@
+"""Tile embeddings from any timm model."""
+
+import copy
+import hashlib
+import threading
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import timm
+import torch
+from numpy.typing import NDArray
+from timm.data.config import resolve_model_data_config
+from torch import nn
+from torch.fx.experimental.optimization import fuse
+from torch.nn import functional
+
+from renal_assets.networks.devices import fast_dtype
+
+CPU_BATCH, GPU_BATCH = 4, 64  # on a CPU, a batch's activations should stay in the cache
+_MIN_PROBE_COSINE = 0.9998  # real tiles stray a few times further than the probe
+
+
+def load_network(name: str, weights: Path | None = None) -> nn.Module:
+    """A pretrained timm model without its head, by name or `hf-hub:` id, or from a local file."""
+    overlay = None if weights is None else {"file": str(weights)}
+    network = timm.create_model(
+        name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay
+    )
+    return network.eval().requires_grad_(False)
+
+
+def checksum(network: nn.Module) -> str:
+    """SHA-256 of the weights, whatever file format they came in."""
+    digest = hashlib.sha256()
+    for name, tensor in sorted(network.state_dict().items()):
+        digest.update(name.encode())
+        digest.update(tensor.cpu().contiguous().numpy().tobytes())
+    return digest.hexdigest()
+
+
+class _Preprocessed(nn.Module):
+    """A network behind its own mean, deviation and, where it needs one, input size.
+
+    There is no centre crop: it would throw away a quarter of the tissue.
+    """
+
+    def __init__(self, network: nn.Module, config: dict[str, Any], resize: bool) -> None:
+        super().__init__()
+        self.network = network
+        self.size = tuple(config["input_size"][1:]) if resize else None
+        self.interpolation = "bilinear" if config["interpolation"] == "bilinear" else "bicubic"
+        self.mean = nn.Buffer(255 * torch.tensor(config["mean"]).view(1, 3, 1, 1))
+        self.deviation = nn.Buffer(255 * torch.tensor(config["std"]).view(1, 3, 1, 1))
+
+    def forward(self, tiles: torch.Tensor) -> torch.Tensor:
+        images = tiles.to(self.mean.device).permute(0, 3, 1, 2).float()
+        if self.size is not None and images.shape[2:] != self.size:
+            # On the CPU, since not every accelerator has the antialiased kernels.
+            images = functional.interpolate(
+                images.cpu(), self.size, mode=self.interpolation, antialias=True
+            ).to(self.mean.device)
+        images = images.sub_(self.mean).div_(self.deviation)
+        features: torch.Tensor = self.network(images.to(next(self.network.parameters()).dtype))
+        return features.float().cpu()
+
+
+class TileEncoder:
+    """Embeds tiles on the fastest path that agrees with float32. Threads may share one.
+
+    Attributes:
+        dtype: The precision in use.
+    """
+
+    def __init__(self, network: nn.Module, device: torch.device, tile_size: int = 256) -> None:
+        config = resolve_model_data_config(network)  # type: ignore[no-untyped-call]
+        resize = bool(getattr(network, "pretrained_cfg", {}).get("fixed_input_size"))
+        self._batch = CPU_BATCH if device.type == "cpu" else GPU_BATCH
+        # One batch at a time on an accelerator, so that its memory does not grow with the cores.
+        self._turn = nullcontext() if device.type == "cpu" else threading.Lock()
+        probe = _probe_tiles(tile_size)
+        self._module = _Preprocessed(network, config, resize)
+        expected = torch.from_numpy(self.transform(probe))
+        folded = _folded(network)
+        for source, self.dtype in (
+            (folded, fast_dtype(device)),
+            (folded, torch.float32),
+            (network, torch.float32),
+        ):
+            tuned = copy.deepcopy(source).to(dtype=self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self._module = _Preprocessed(tuned, config, resize).to(device)
+            found = torch.from_numpy(self.transform(probe))
+            if torch.cosine_similarity(found, expected).min() >= _MIN_PROBE_COSINE:
+                break
+
+    def transform(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """(n, height, width, 3) RGB tiles to (n, features)."""
+        with self._turn, torch.inference_mode():
+            batches = torch.from_numpy(tiles).split(self._batch)
+            return torch.cat([self._module(batch) for batch in batches]).numpy()
+
+
+def _folded(network: nn.Module) -> nn.Module:
+    """The network with batch norm folded into its convolutions, where it can be traced."""
+    if not any(type(layer) is nn.BatchNorm2d for layer in network.modules()):
+        return network
+    try:
+        return fuse(network)
+    except (torch.fx.proxy.TraceError, TypeError, RuntimeError):
+        return network
+
+
+def _probe_tiles(size: int) -> NDArray[np.uint8]:
+    """A fine and a coarse seeded texture in a stain's colours, on which to compare precisions."""
+    generator = torch.Generator().manual_seed(0)
+    tiles = []
+    for grain in (size // 4, size // 24 + 2):
+        noise = torch.rand(1, 1, grain, grain, generator=generator)
+        stain = functional.interpolate(noise, size, mode="bicubic")[0, 0].clamp(0, 1)
+        tiles.append(255 * torch.tensor([0.55, 0.15, 0.55]) ** stain[..., None])
+    return torch.stack(tiles).to(torch.uint8).numpy()
