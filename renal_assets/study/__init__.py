@@ -1,0 +1,1 @@
+"""What the user brings: settings, slides, tables and annotations."""

@@ -1,0 +1,161 @@
+"""Read a CSV or Excel table as people save it, into text cells."""
+
+import csv
+import datetime as dt
+import io
+import itertools
+import re
+import unicodedata
+import zipfile
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import charset_normalizer
+
+from renal_assets.errors import BadInputError
+
+MAX_BYTES = 50_000_000
+MAX_ROWS = 1_000_000
+_TITLE_ROWS = 30
+_FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table's cells, trimmed. `row_numbers` are those that a spreadsheet shows."""
+
+    name: str
+    columns: dict[str, list[str]]
+    row_numbers: list[int]
+    delimiter: str
+
+    def find(self, names: Iterable[str]) -> str | None:
+        """The first of `names` that heads a column, whatever its case and punctuation."""
+        headers = {header_key(header): header for header in self.columns}
+        return next((headers[key] for key in map(header_key, names) if key in headers), None)
+
+    def where(self, index: int, column: str) -> str:
+        return f"{self.name}, row {self.row_numbers[index]}, column {column}"
+
+
+def header_key(header: str) -> str:
+    """The same for `Patient ID`, `patient_id` and `PatientID`."""
+    return re.sub(r"[\s_.\-]", "", unicodedata.normalize("NFKC", header).casefold())
+
+
+def find_sheet(folder: Path, stem: str) -> Path | None:
+    """STEM.csv or STEM.xlsx in `folder`, if there is one."""
+    found = sorted(
+        path for path in folder.iterdir() if path.stem.lower() == stem and path.is_file()
+    )
+    readable = [path for path in found if path.suffix.lower() in (".csv", ".tsv", ".xlsx")]
+    if len(readable) > 1:
+        raise BadInputError(f"There are both {readable[0].name} and {readable[1].name}. Keep one.")
+    for path in found:
+        if not readable and path.suffix.lower() in (".xls", ".ods", ".numbers", ".xlsm", ".txt"):
+            raise BadInputError(
+                f"{path.name} cannot be read. Save it as {stem}.xlsx or {stem}.csv."
+            )
+    return readable[0] if readable else None
+
+
+def read_sheet(path: Path, id_headers: Collection[str]) -> Sheet:
+    """Read the table whose header row holds one of `id_headers`. Rows above it are a title."""
+    if path.stat().st_size > MAX_BYTES:
+        raise BadInputError(f"{path.name} is over the limit of {MAX_BYTES // 10**6} MB.")
+    keys = set(map(header_key, id_headers))
+    readings = _worksheets(path) if path.suffix.lower() == ".xlsx" else _splittings(path)
+    found = []
+    try:
+        for delimiter, raw in readings:
+            rows = enumerate(([_trimmed(cell) for cell in row] for row in raw), start=1)
+            for _, row in itertools.islice(rows, _TITLE_ROWS):
+                if keys.intersection(map(header_key, row)):
+                    found.append(_sheet(path.name, row, rows, delimiter))
+                    break
+            if found and delimiter:
+                break
+    except csv.Error as error:
+        raise BadInputError(f"{path.name} has a stray quotation mark ({error}).") from error
+    if len(found) > 1:
+        raise BadInputError(f"{path.name} has {len(found)} worksheets with such a table. Keep one.")
+    if not found:
+        raise BadInputError(f"{path.name} has no column headed {next(iter(id_headers))}.")
+    return found[0]
+
+
+def _sheet(
+    name: str, header: list[str], rows: Iterator[tuple[int, list[str]]], delimiter: str
+) -> Sheet:
+    header = [" ".join(title.split()) for title in header]
+    named = {title: index for index, title in enumerate(header) if title}
+    keys = [header_key(title) for title in header if title]
+    if len(set(keys)) < len(keys):
+        twice = next(title for title in named if keys.count(header_key(title)) > 1)
+        raise BadInputError(f"{name} has two columns headed {twice}. Rename one.")
+    columns: dict[str, list[str]] = {title: [] for title in named}
+    numbers = []
+    for number, row in rows:
+        if number > MAX_ROWS and any(row):
+            raise BadInputError(f"{name} is over the limit of {MAX_ROWS:,} rows.")
+        if not any(row) or row == header:
+            continue
+        if delimiter and any(row[max(named.values()) + 1 :]) and len(row) > len(header):
+            raise BadInputError(
+                f"{name}, row {number} has more cells than the header. "
+                f"Put quotation marks round any value that holds {delimiter!r}."
+            )
+        if delimiter and any("\n" in c and c.count(delimiter) >= len(named) - 1 for c in row):
+            raise BadInputError(f"{name}, row {number} has a quotation mark that is not closed.")
+        numbers.append(number)
+        for title, index in named.items():
+            columns[title].append(row[index] if index < len(row) else "")
+    return Sheet(name, columns, numbers, delimiter)
+
+
+def inert(text: str) -> str:
+    """Text for a CSV cell that a spreadsheet will not run as a formula. Reading undoes it."""
+    return f"'{text}" if text.startswith(_FORMULA_SIGNS) and text.strip("+-") else text
+
+
+def _trimmed(cell: str) -> str:
+    text = unicodedata.normalize("NFC", cell).replace("\u200b", "").strip()
+    return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_SIGNS) else text
+
+
+def _splittings(path: Path) -> Iterator[tuple[str, Iterable[list[str]]]]:
+    """The file split by each delimiter in turn. The right one shows the id column's header."""
+    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if text is None:
+        raise BadInputError(f"{path.name} is not text that can be read. Save it as CSV UTF-8.")
+    for delimiter in ",;\t|":
+        lines = io.StringIO(str(text), newline="")
+        yield delimiter, csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+def _worksheets(path: Path) -> Iterator[tuple[str, Iterable[list[str]]]]:
+    import openpyxl
+
+    try:
+        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+    except (zipfile.BadZipFile, KeyError) as error:
+        raise BadInputError(
+            f"{path.name} is damaged, locked by a password or not an Excel workbook. Save it again."
+        ) from error
+    for sheet in book.worksheets:
+        if sheet.sheet_state == "visible":
+            sheet.reset_dimensions()
+            yield "", ([_shown(c.value, c.number_format) for c in row] for row in sheet.iter_rows())
+
+
+def _shown(value: object, number_format: str | None) -> str:
+    """An Excel cell as its CSV export would have it, without the rounding."""
+    if isinstance(value, dt.datetime):
+        return value.date().isoformat()
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        if "%" in (number_format or ""):
+            return f"{value * 100:.15g}%"
+        digits = len(number_format) if number_format and set(number_format) == {"0"} else 0
+        return f"{value:.15g}".zfill(digits)
+    return "" if value is None else str(value)

@@ -1,0 +1,71 @@
+"""The files with which `renal init` starts a study."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable
+
+from pydantic import BaseModel
+
+from renal_assets.errors import StudyError
+from renal_assets.study.settings import Settings
+from renal_assets.study.sheets import inert
+from renal_assets.study.slide_list import HEADERS
+
+_FIELDS = {"patient": "patient_id", "biopsy": "biopsy_id", "stain": "stain", "site": "site"}
+_EXAMPLES = {"k": 9, "date_order": "dmy"}
+
+
+def commented_settings() -> str:
+    """A study.toml that shows every setting, commented out."""
+    intro = "# Settings of this study. Take away a line's leading # to change it.\n\n"
+    return intro + _section(Settings())
+
+
+def _section(section: BaseModel) -> str:
+    lines = []
+    for name, field in type(section).model_fields.items():
+        value = getattr(section, name)
+        if isinstance(value, BaseModel):
+            lines.append(f"\n[{name}]\n{_section(value)}")
+        else:
+            shown = json.dumps(_EXAMPLES[name] if value is None else value)
+            lines.append(f"# {f'{name} = {shown}':<28} # {field.description}\n")
+    return "".join(lines)
+
+
+def slide_list_for(slide_ids: Iterable[str], pattern: str | None) -> tuple[str, list[str]]:
+    """The text of a slides.csv, and the slides whose names `pattern` does not fit."""
+    expression = _compile(pattern or "{patient}")
+    text, unmatched = io.StringIO(), []
+    writer = csv.DictWriter(text, list(HEADERS), lineterminator="\n")
+    writer.writeheader()
+    for slide_id in slide_ids:
+        match = expression.fullmatch(slide_id)
+        if match is None:
+            unmatched.append(slide_id)
+        row = {"slide_id": slide_id} | (match.groupdict() if match else {})
+        if "{patient}" not in (pattern or ""):
+            row["patient_id"] = slide_id
+        writer.writerow({name: inert(value) for name, value in row.items()})
+    return text.getvalue(), unmatched
+
+
+def _compile(pattern: str) -> re.Pattern[str]:
+    parts, names = [], []
+    for index, part in enumerate(re.split(r"\{(\w*)\}", pattern)):
+        if index % 2 == 0:
+            parts.append(re.escape(part).replace(r"\*", ".*?"))
+        elif part in _FIELDS and part not in names:
+            names.append(part)
+            parts.append(f"(?P<{_FIELDS[part]}>.+?)")
+        else:
+            names.clear()
+            break
+    if not names:
+        raise StudyError(
+            "A pattern holds {patient}, {biopsy}, {stain} or {site}, each at most once, "
+            "and * for anything else. For P12_PAS_3.svs it is '{patient}_{stain}_*'."
+        )
+    return re.compile("".join(parts))
