@@ -1,0 +1,1 @@
+"""What we keep: published results, frozen models and the DuckDB snapshot."""

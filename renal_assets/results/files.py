@@ -1,0 +1,51 @@
+"""Writes that a reader never sees half done, and locks that die with their process."""
+
+import os
+import uuid
+from pathlib import Path
+from typing import TypeVar
+
+from filelock import BaseFileLock, FileLock, Timeout
+from pydantic import BaseModel, ValidationError
+
+Record = TypeVar("Record", bound=BaseModel)
+
+
+def write_atomically(path: Path, data: bytes, durable: bool = False) -> None:
+    """Replace `path` in one step. `durable` also waits until the data is on the disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("wb") as stream:
+            stream.write(data)
+            if durable:
+                stream.flush()
+                os.fsync(stream.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_record(path: Path, record: BaseModel) -> None:
+    write_atomically(path, record.model_dump_json().encode())
+
+
+def read_record(path: Path, kind: type[Record]) -> Record | None:
+    """A record that can be rebuilt, or None if it is absent or damaged."""
+    try:
+        return kind.model_validate_json(path.read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return None
+
+
+def lock_at(path: Path) -> BaseFileLock:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(path)
+
+
+def is_held(lock: BaseFileLock) -> bool:
+    try:
+        with lock.acquire(blocking=False):
+            return False
+    except Timeout:
+        return True

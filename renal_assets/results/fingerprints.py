@@ -1,0 +1,35 @@
+"""Names for content."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+_LENGTH = 24
+
+
+def fingerprint(*values: object) -> str:
+    """A name for JSON values."""
+    return bytes_digest(json.dumps(values, sort_keys=True).encode())
+
+
+def bytes_digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:_LENGTH]
+
+
+def files_digest(paths: Iterable[Path]) -> str:
+    """A name for what the files hold, whatever they are called."""
+    digests = []
+    for path in paths:
+        with path.open("rb") as stream:
+            digests.append(hashlib.file_digest(stream, "sha256").hexdigest())
+    return fingerprint(sorted(digests))
+
+
+def files_signature(paths: Iterable[Path]) -> str:
+    """A cheap name that changes when the files may have.
+
+    The change time catches a swap of files that have the same size and date.
+    """
+    stats = [(path.name, path.stat()) for path in paths]
+    return fingerprint([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats])

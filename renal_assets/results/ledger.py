@@ -1,0 +1,48 @@
+"""Per slide: its cached hash, what Dagster was last told, and the attempts that broke."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from renal_assets.results.files import read_record, write_record
+from renal_assets.results.fingerprints import fingerprint
+from renal_assets.results.store import Store
+
+COHORT = None
+"""In place of a slide id: the ledger of the steps that span the study."""
+
+
+class Attempts(BaseModel):
+    """Unfinished tries at a step. Counted at the start, so that a crash counts too."""
+
+    inputs: str
+    count: int = 0
+    last_at: float = 0
+    error: str = "The process died, perhaps for lack of memory."
+
+
+class Ledger(BaseModel):
+    """`digest` is the content of the files that had `signature`."""
+
+    signature: str | None = None
+    digest: str | None = None
+    reported: dict[str, str] = Field(default_factory=dict)
+    attempts: dict[str, Attempts] = Field(default_factory=dict)
+
+
+def read_ledger(store: Store, slide_id: str | None) -> Ledger:
+    return read_record(_path(store, slide_id), Ledger) or Ledger()
+
+
+@contextmanager
+def editing_ledger(store: Store, slide_id: str | None) -> Iterator[Ledger]:
+    with store.lock("ledgers"):
+        ledger = read_ledger(store, slide_id)
+        yield ledger
+        write_record(_path(store, slide_id), ledger)
+
+
+def _path(store: Store, slide_id: str | None) -> Path:
+    return store.root.joinpath("ledgers", f"{fingerprint(slide_id)}.json")

@@ -1,0 +1,123 @@
+"""Frozen models, and each stain's pointer to the set in use."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field, ValidationError
+
+from renal_assets.errors import StudyError
+from renal_assets.results.files import lock_at, write_atomically
+from renal_assets.results.fingerprints import bytes_digest
+
+_RESTORE = (
+    "Restore models/ from a backup. Or run `renal refit --colour`, which fits new models "
+    "and so changes the scores."
+)
+
+
+@dataclass(frozen=True)
+class Model:
+    """What a fit learned. `facts` are JSON values, among them the hashes of its `slides`."""
+
+    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+class ModelCard(BaseModel):
+    """One version of one kind of model."""
+
+    model_id: str
+    kind: str
+    n_slides: int
+    provisional: bool
+    k: int | None
+    settings: dict[str, Any]
+    fitted_at: str
+
+
+class ModelSet(BaseModel):
+    """One stain's models.
+
+    Attributes:
+        active: By kind, the ids that the tables show.
+        chosen: By kind and then recipe (its settings and upstream models), the id to work with.
+        cards: Every version, by id.
+    """
+
+    active: dict[str, str] = Field(default_factory=dict)
+    chosen: dict[str, dict[str, str]] = Field(default_factory=dict)
+    cards: dict[str, ModelCard] = Field(default_factory=dict)
+
+
+class ModelSets(BaseModel):
+    stains: dict[str, ModelSet] = Field(default_factory=dict)
+
+    def of(self, stain: str) -> ModelSet:
+        return self.stains.setdefault(stain, ModelSet())
+
+
+class ModelShelf:
+    """A study's models/ folder."""
+
+    def __init__(self, study_root: Path) -> None:
+        self.root = study_root / "models"
+        self._index = self.root / "sets.json"
+        self._witness = study_root / "results" / "models-were-fitted"
+
+    def sets(self) -> ModelSets:
+        try:
+            return ModelSets.model_validate_json(self._index.read_bytes())
+        except (FileNotFoundError, ValidationError) as error:
+            if self._index.exists() or self._witness.exists() or any(self.root.glob("*/*")):
+                raise StudyError(f"models/sets.json is missing or damaged. {_RESTORE}") from error
+            return ModelSets()
+
+    @contextmanager
+    def editing(self, start_over: bool = False) -> Iterator[ModelSets]:
+        """Change the sets in one step. `start_over` accepts that the old ones may be lost."""
+        with lock_at(self.root / ".lock"):
+            try:
+                sets = self.sets()
+            except StudyError:
+                if not start_over:
+                    raise
+                if self._index.exists():
+                    self._index.replace(self.root / "sets.damaged.json")
+                sets = ModelSets()
+            yield sets
+            write_atomically(self._index, sets.model_dump_json(indent=1).encode(), durable=True)
+            write_atomically(self._witness, b"")
+
+    def save(self, kind: str, model: Model) -> str:
+        """Store a model under the hash of its bytes, which is its id."""
+        arrays = {name: np.ascontiguousarray(array) for name, array in model.arrays.items()}
+        data = safetensors.numpy.save(arrays, {"facts": json.dumps(model.facts, sort_keys=True)})
+        with self.editing():  # the index comes first: a model without one reads as a loss
+            model_id = bytes_digest(data)
+        write_atomically(self._path(kind, model_id), data, durable=True)
+        return model_id
+
+    def require(self, kind: str, model_id: str) -> Path:
+        path = self._path(kind, model_id)
+        if not path.exists():
+            raise StudyError(f"models/{kind}/{path.name} is missing. {_RESTORE}")
+        return path
+
+    def load(self, kind: str, model_id: str) -> Model:
+        path = self.require(kind, model_id)
+        data = path.read_bytes()
+        if bytes_digest(data) != model_id:
+            raise StudyError(f"models/{kind}/{path.name} is damaged. {_RESTORE}")
+        with safetensors.safe_open(path, "numpy") as stored:
+            return Model(safetensors.numpy.load(data), json.loads(stored.metadata()["facts"]))
+
+    def _path(self, kind: str, model_id: str) -> Path:
+        return self.root / kind / f"{model_id}.safetensors"

@@ -1,0 +1,69 @@
+"""Build results/renal.duckdb anew, and swap it in whole."""
+
+import itertools
+import stat
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from renal_assets.results.query import LOCAL_ONLY
+from renal_assets.results.store import Store
+from renal_assets.results.tables import Table, comments_of
+
+_PARTS_PER_INSERT = 200
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+class Snapshot:
+    """A database that is being built."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self.connection = connection
+
+    def add_table(self, table: Table, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
+        self.connection.from_arrow(schema.empty_table()).create(table.name)
+        parts = iter(parts)
+        while batch := list(itertools.islice(parts, _PARTS_PER_INSERT)):
+            self.connection.from_arrow(pa.concat_tables(batch)).insert_into(table.name)
+        self._comment("TABLE", table.name, table.comment, comments_of(schema))
+
+    def add_view(self, name: str, query: str, comment: str, columns: Mapping[str, str]) -> None:
+        self.connection.execute(f"CREATE VIEW {identifier(name)} AS {query}")
+        self._comment("VIEW", name, comment, columns)
+
+    def _comment(self, kind: str, name: str, comment: str, columns: Mapping[str, str]) -> None:
+        self.connection.execute(f"COMMENT ON {kind} {identifier(name)} IS {literal(comment)}")
+        for column, text in columns.items():
+            target = f"{identifier(name)}.{identifier(column)}"
+            self.connection.execute(f"COMMENT ON COLUMN {target} IS {literal(text)}")
+
+
+@contextmanager
+def new_snapshot(store: Store) -> Iterator[Snapshot]:
+    """Readers keep the old file until they reconnect, and never block the swap."""
+    with store.draft() as folder:
+        path = folder / store.database.name
+        with duckdb.connect(config=LOCAL_ONLY) as connection:
+            # The storage version that R's and DBeaver's 1.x clients can open.
+            connection.execute(f"ATTACH {literal(str(path))} AS renal (STORAGE_VERSION 'v1.0.0')")
+            connection.execute("USE renal; BEGIN")
+            yield Snapshot(connection)
+            connection.execute("COMMIT; CHECKPOINT")
+        _swap(path, store.database)
+
+
+def _swap(draft: Path, database: Path) -> None:
+    # Tables that an analyst wrote here would be lost at the next swap.
+    draft.chmod(stat.S_IRUSR | stat.S_IRGRP | stat.S_IROTH)
+    database.with_name(f"{database.name}.wal").unlink(missing_ok=True)
+    draft.replace(database)

@@ -1,0 +1,45 @@
+"""Tiles and embeddings as Zarr arrays that plain `zarr` opens."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from numpy.typing import NDArray
+from zarr.codecs import TransposeCodec, ZstdCodec
+
+TILES, EMBEDDINGS = "tiles.zarr", "embeddings.zarr"
+
+
+def create_tiles(folder: Path, count: int, size: int, shard: int, mpp: float) -> None:
+    """An empty (count, size, size, 3) array. Writers must each take whole shards."""
+    zarr.create_array(
+        folder / TILES,
+        shape=(count, size, size, 3),
+        chunks=(1, size, size, 3),
+        shards=(shard, size, size, 3),
+        dtype="uint8",
+        filters=[TransposeCodec(order=(0, 3, 1, 2))],
+        compressors=[ZstdCodec(level=1, checksum=True)],
+        dimension_names=("tile", "y", "x", "rgb"),
+        attributes={"mpp": mpp},
+    )
+
+
+def open_tiles(folder: Path, write: bool = False) -> Any:
+    tiles = zarr.open_array(folder / TILES, mode="r+" if write else "r")
+    return tiles.with_config({"write_empty_chunks": True})
+
+
+def write_embeddings(folder: Path, embeddings: NDArray[np.float32]) -> None:
+    zarr.create_array(
+        folder / EMBEDDINGS,
+        data=embeddings,
+        chunks=(4096, embeddings.shape[1]),
+        compressors=[ZstdCodec(level=1, checksum=True)],
+        dimension_names=("tile", "feature"),
+    )
+
+
+def open_embeddings(folder: Path) -> Any:
+    return zarr.open_array(folder / EMBEDDINGS, mode="r")
