@@ -1,0 +1,1 @@
+"""The steps, each declared once, and the planner that says which are due."""

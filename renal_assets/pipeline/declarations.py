@@ -1,0 +1,119 @@
+"""The forms in which a step is declared. The planner, Dagster and the snapshot all read them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from renal_assets.pipeline.inventory import Entry
+from renal_assets.results.models import Model
+from renal_assets.results.store import Receipt
+from renal_assets.results.tables import Table
+from renal_assets.study.folder import Study
+
+if TYPE_CHECKING:
+    from renal_assets.pipeline.state import SlideState, StudyState
+    from renal_assets.results.snapshot import Snapshot
+
+INVENTORY = "slide_inventory"
+
+
+def _nothing(_: object) -> dict[str, Any]:
+    return {}
+
+
+@dataclass(frozen=True)
+class Check:
+    """An asset check, which fails when the result carries `flag`."""
+
+    name: str
+    flag: str
+    description: str
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How the results of one biopsy's slides pool into scores by feature, and their count."""
+
+    method: str
+    model: str
+    pool: Callable[[Sequence[Receipt]], tuple[dict[str, float], int]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Asset:
+    """Something that a step makes.
+
+    Attributes:
+        needs: The assets that it is made from.
+        settings: The settings that it uses, beyond those of its `needs`.
+        version: Raised when the same inputs would give another result. Models never follow it.
+        tables: The Parquet tables in its folder, which go into the snapshot.
+    """
+
+    name: str
+    description: str
+    group: str
+    needs: tuple[str, ...]
+    settings: Callable[[Study], dict[str, Any]] = _nothing
+    version: int = 1
+    tables: tuple[Table, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlideAsset(Asset):
+    """An asset with a partition per slide. `reads` is what it takes from the inventory."""
+
+    reads: Callable[[Entry], object] = _nothing
+    checks: tuple[Check, ...] = ()
+    scoring: Scoring | None = None
+
+
+@dataclass(frozen=True)
+class SlideStep:
+    """Makes one or more of a slide's assets in one go.
+
+    `run` fills the folder given for each asset that is wanted, and returns their receipts.
+    """
+
+    assets: tuple[SlideAsset, ...]
+    run: Callable[["SlideState", Mapping[str, Path]], dict[str, Receipt]]
+    uses_accelerator: bool = False
+
+    @property
+    def name(self) -> str:
+        return "_and_".join(asset.name for asset in self.assets)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelStep(Asset):
+    """A frozen model, one version per stain.
+
+    Attributes:
+        fit: Gives the model from the stain's usable slides, and may draw pictures in the folder.
+        learns_from_slides: False for a model that only pins something made elsewhere.
+        shapes_embeddings: A plain `renal refit` keeps such a model.
+    """
+
+    fit: Callable[[Study, Sequence["SlideState"], Path], Model]
+    learns_from_slides: bool = True
+    shapes_embeddings: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class CohortStep(Asset):
+    """An asset of the whole study.
+
+    Attributes:
+        reads: All that it takes from the study's state, beyond the cohort steps that it needs.
+        views: Each adds views of its tables to a snapshot.
+        swaps_snapshot: Whether the snapshot is rebuilt when it has run.
+    """
+
+    run: Callable[["StudyState", Path], Receipt]
+    reads: Callable[["StudyState"], object] = _nothing
+    views: tuple[Callable[["Snapshot"], None], ...] = field(default=())
+    swaps_snapshot: bool = False
+
+
+Step = SlideStep | ModelStep | CohortStep

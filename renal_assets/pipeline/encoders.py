@@ -1,0 +1,73 @@
+"""Load a study's tile encoder, once per process, and hold it to its pinned weights."""
+
+import functools
+import os
+import pickle
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+
+from renal_assets.errors import StudyError
+from renal_assets.networks.devices import choose_device
+from renal_assets.networks.encoder import TileEncoder, checksum, load_network
+
+_loading = threading.Lock()
+
+
+@dataclass(frozen=True)
+class EncoderSpec:
+    """Names an encoder. Light enough to send to a worker."""
+
+    name: str
+    weights: Path | None
+    checksum: str
+    device: str
+    tile_size: int
+
+    def embed(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """Embed on the calling thread alone: a block to a core beats a batch shared by all."""
+        torch.set_num_threads(1)
+        with _loading:
+            encoder = _encoder(self)
+        return encoder.transform(tiles)
+
+
+def network_for(name: str, weights: Path | None) -> torch.nn.Module:
+    """The pretrained network, downloaded if need be."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    try:
+        return load_network(name, weights)
+    except (
+        OSError,
+        RuntimeError,
+        ValueError,
+        KeyError,
+        SafetensorError,
+        pickle.UnpicklingError,
+    ) as error:
+        cause = next(iter(str(error).splitlines()), "")[:300]
+        raise StudyError(
+            f"The encoder {name} cannot be loaded: {cause}\nCheck [encoder] in study.toml. "
+            "Without internet, copy the model's model.safetensors from huggingface.co into the "
+            'study, and set weights = "model.safetensors" there.'
+        ) from error
+
+
+@functools.lru_cache(maxsize=1)
+def _encoder(spec: EncoderSpec) -> TileEncoder:
+    network = network_for(spec.name, spec.weights)
+    if checksum(network) != spec.checksum:
+        raise StudyError(
+            f"The weights of {spec.name} are not those that this study was scored with. Give the "
+            "earlier ones as [encoder] weights, or rescore everything with `renal refit --colour`."
+        )
+    try:
+        device = choose_device(spec.device)
+    except ValueError as error:
+        raise StudyError(f"{error} Change [compute] device in study.toml.") from error
+    return TileEncoder(network, device, spec.tile_size)

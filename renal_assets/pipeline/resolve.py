@@ -1,0 +1,185 @@
+"""Work out a study's state from the steps' declarations and what is published."""
+
+from renal_assets.errors import NotReadyError
+from renal_assets.pipeline.declarations import INVENTORY, Asset, ModelStep, SlideAsset, SlideStep
+from renal_assets.pipeline.inventory import Inventory, published_inventory
+from renal_assets.pipeline.state import SlideState, StainState, StudyState
+from renal_assets.pipeline.steps import COHORT_STEPS, STAIN_STEPS
+from renal_assets.results.fingerprints import fingerprint
+from renal_assets.results.ledger import COHORT, read_ledger
+from renal_assets.results.models import ModelCard, ModelShelf
+from renal_assets.results.store import Store
+from renal_assets.study.folder import Study
+
+SETTLED_SLIDES = 20
+MAX_ATTEMPTS = 3
+
+
+def resolve_study(study: Study, inventory: Inventory | None = None) -> StudyState:
+    """The whole study, as of `inventory` or the published one."""
+    state = _resolve_slides(study, inventory or _published(study), whole=True)
+    resolve_cohort(state)
+    return state
+
+
+def resolve_slide(study: Study, slide_id: str) -> SlideState:
+    """One slide with its stain's models as they stand, without reading the other slides."""
+    entry = _published(study).slides.get(slide_id)
+    if entry is None:
+        raise NotReadyError("This slide is no longer in the study.")
+    alone = Inventory(slides={slide_id: entry}, notices=[])
+    return _resolve_slides(study, alone, whole=False).slides[slide_id]
+
+
+def resolve_cohort(state: StudyState) -> None:
+    """Fill in the cohort steps, as far as their inputs are published."""
+    reported = read_ledger(state.store, COHORT).reported
+    state.fingerprints, state.receipts, state.due = {}, {}, []
+    names = {step.name for step in COHORT_STEPS}
+    for step in COHORT_STEPS:
+        needs = [name for name in step.needs if name in names]
+        if all(name in state.receipts for name in needs):
+            upstream = [state.receipts[n].content or state.fingerprints[n] for n in needs]
+            inputs = step.settings(state.study), step.reads(state), upstream
+            found = state.fingerprints[step.name] = fingerprint(step.name, step.version, inputs)
+            if receipt := state.store.receipt(step.name, found):
+                state.receipts[step.name] = receipt
+        if (
+            step.name not in state.receipts
+            or reported.get(step.name) != state.fingerprints[step.name]
+            or (step.swaps_snapshot and not state.store.database.exists())
+            or any(name in state.due for name in needs if step.swaps_snapshot)
+        ):
+            state.due.append(step.name)
+
+
+def attempt_inputs(slide: SlideState, step: SlideStep) -> str:
+    """What would have to change for a step that keeps breaking to be worth a new try."""
+    recipes = [slide.stain.recipes.get(asset.name) for asset in step.assets]
+    reads = [asset.reads(slide.entry) for asset in step.assets]
+    return fingerprint(slide.entry.signature, recipes, reads)
+
+
+def fit_inputs(stain: StainState, step: ModelStep, slides: list[SlideState]) -> str:
+    """The fingerprint under which a fit that failed on these slides is recorded."""
+    inputs = sorted([s.fingerprints[n] for n in step.needs if n in s.fingerprints] for s in slides)
+    owners = sorted(
+        fingerprint(
+            s.digest, s.entry.details.patient_id, s.entry.annotation and s.entry.annotation.cortex
+        )
+        for s in slides
+    )
+    return fingerprint(stain.recipes[step.name], step.version, inputs, owners)
+
+
+def _published(study: Study) -> Inventory:
+    inventory = published_inventory(study)
+    if inventory is None:
+        raise NotReadyError(f"Materialize {INVENTORY} first.")
+    return inventory
+
+
+def _resolve_slides(study: Study, inventory: Inventory, whole: bool) -> StudyState:
+    store = Store(study.root)
+    state = StudyState(study, store, inventory, ModelShelf(study.root).sets())
+    by_stain: dict[str, list[SlideState]] = {}
+    for slide_id, entry in inventory.slides.items():
+        ledger = read_ledger(store, slide_id)
+        digest = ledger.digest if ledger.signature == entry.signature else None
+        stain = StainState()
+        if not entry.details.exclude:
+            stain = state.stains.setdefault(entry.details.stain, stain)
+        slide = SlideState(study, store, slide_id, entry, stain, ledger, digest)
+        state.slides[slide_id] = slide
+        if not entry.details.exclude:
+            by_stain.setdefault(entry.details.stain, []).append(slide)
+    for name, slides in by_stain.items():
+        for step in STAIN_STEPS:
+            if isinstance(step, ModelStep):
+                _resolve_model(state, name, step, slides, whole)
+                continue
+            for asset in step.assets:
+                _add_recipe(study, state.stains[name], asset)
+                for slide in slides:
+                    _resolve_asset(slide, step, asset)
+    return state
+
+
+def _add_recipe(study: Study, stain: StainState, asset: Asset) -> None:
+    needs = [name for name in asset.needs if name != INVENTORY]
+    unfitted = {s.name for s in STAIN_STEPS if isinstance(s, ModelStep)} - set(stain.models)
+    if any(name in unfitted or name not in stain.recipes for name in needs):
+        return
+    own = asset.settings(study)
+    upstream = [stain.models[n].model_id if n in stain.models else stain.recipes[n] for n in needs]
+    stain.recipes[asset.name] = fingerprint(asset.name, own, upstream)
+    inherited = {key: value for name in needs for key, value in stain.settings[name].items()}
+    stain.settings[asset.name] = inherited | own
+
+
+def _resolve_asset(slide: SlideState, step: SlideStep, asset: SlideAsset) -> None:
+    name, stain = asset.name, slide.stain
+    for need in asset.needs:
+        if cause := slide.errors.get(need) or stain.failures.get(need):
+            slide.errors[name] = cause
+            return
+    if slide.entry.waiting or name not in stain.recipes:
+        slide.complete = False
+        return
+    receipt = None
+    if slide.digest is not None:
+        upstream = [slide.fingerprints.get(need) for need in asset.needs]
+        found = slide.fingerprints[name] = fingerprint(
+            stain.recipes[name], asset.version, slide.digest, asset.reads(slide.entry), upstream
+        )
+        receipt = slide.store.receipt(name, found)
+    if receipt is None:
+        slide.complete = False
+        attempts = slide.ledger.attempts.get(step.name)
+        if (
+            attempts
+            and attempts.count >= MAX_ATTEMPTS
+            and attempts.inputs == attempt_inputs(slide, step)
+        ):
+            slide.broken[name] = attempts
+            slide.errors[name] = f"{attempts.error} It will be tried again."
+        else:
+            slide.due.append(name)
+        return
+    slide.flags += receipt.flags
+    if receipt.error:
+        slide.errors[name] = receipt.error
+    else:
+        slide.receipts[name] = receipt
+    if slide.ledger.reported.get(name) != slide.fingerprints[name]:
+        slide.due.append(name)
+
+
+def _resolve_model(
+    state: StudyState, stain_name: str, step: ModelStep, slides: list[SlideState], whole: bool
+) -> None:
+    stain, models = state.stains[stain_name], state.sets.of(stain_name)
+    _add_recipe(state.study, stain, step)
+    if step.name not in stain.recipes:
+        return
+    needs = [name for name in step.needs if name != INVENTORY and name not in stain.models]
+    hopeful = [slide for slide in slides if not any(name in slide.errors for name in needs)]
+    if model_id := models.chosen.get(step.name, {}).get(stain.recipes[step.name]):
+        ModelShelf(state.study.root).require(step.name, model_id)
+        # Slides still on their way count, so that none is embedded for a model about to go.
+        if not (whole and _is_outgrown(models.cards[model_id], len(hopeful))):
+            stain.models[step.name] = models.cards[model_id]
+            return
+    finished = all(name in slide.receipts for slide in hopeful for name in needs)
+    if step.learns_from_slides and (state.inventory.waiting or not finished):
+        return
+    if whole and hopeful:
+        failure = state.store.receipt(step.name, fit_inputs(stain, step, hopeful))
+        if failure and failure.error:
+            stain.failures[step.name] = failure.error
+        else:
+            stain.due[step.name] = hopeful
+
+
+def _is_outgrown(card: ModelCard, slides: int) -> bool:
+    return card.provisional and slides >= min(2 * card.n_slides, SETTLED_SLIDES)

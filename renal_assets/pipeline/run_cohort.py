@@ -1,0 +1,76 @@
+"""Run a step of the whole study, and swap in the snapshot."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from renal_assets.errors import NotReadyError
+from renal_assets.pipeline.declarations import CohortStep
+from renal_assets.pipeline.resolve import resolve_cohort, resolve_study
+from renal_assets.pipeline.run_slide import Outcome
+from renal_assets.pipeline.state import StudyState
+from renal_assets.pipeline.steps import COHORT_STEPS, SLIDE_ASSETS
+from renal_assets.results.ledger import COHORT, editing_ledger
+from renal_assets.results.models import ModelShelf
+from renal_assets.results.store import Store
+from renal_assets.results.tables import Table
+from renal_assets.study.folder import Study
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def run_cohort_step(study: Study, step: CohortStep) -> Outcome:
+    store = Store(study.root)
+    with store.lock("cohort"):
+        state = resolve_study(study)
+        if reason := state.why_tables_are_held():
+            raise NotReadyError(reason)
+        if step.name not in state.fingerprints:
+            raise NotReadyError(f"What {step.name} is made from is not up to date.")
+        found, reused = state.fingerprints[step.name], step.name in state.receipts
+        if not reused:
+            with store.draft() as folder:
+                store.publish(folder, step.name, found, step.run(state, folder))
+            resolve_cohort(state)
+        if step.swaps_snapshot:
+            with editing_ledger(store, COHORT) as ledger:  # so that a crash leaves the swap due
+                for other in COHORT_STEPS[COHORT_STEPS.index(step) :]:
+                    if other.swaps_snapshot:
+                        ledger.reported.pop(other.name, None)
+            _swap_snapshot(state)
+        with editing_ledger(store, COHORT) as ledger:
+            ledger.reported[step.name] = found
+    return Outcome(step.name, found, state.receipts[step.name], state.result(step.name), reused)
+
+
+def _swap_snapshot(state: StudyState) -> None:
+    """A cohort table that does not match today's inputs is absent, never stale."""
+    from renal_assets.results.snapshot import new_snapshot
+
+    with new_snapshot(state.store) as snapshot:
+        for asset in SLIDE_ASSETS:
+            for table in asset.tables:
+                keyed = Table("", "", {"slide_id": ("VARCHAR", "The slide.")})
+                schema = keyed.extended(table.columns).schema()
+                snapshot.add_table(table, schema, _slide_parts(state, asset.name, table, schema))
+        for step in COHORT_STEPS:
+            if step.name in state.receipts:
+                for table in step.tables:
+                    rows = table.read(state.result(step.name))
+                    snapshot.add_table(table, rows.schema, [rows])
+                for add_views in step.views:
+                    add_views(snapshot)
+    with ModelShelf(state.study.root).editing() as sets:
+        for name, stain in state.stains.items():
+            sets.of(name).active = {kind: card.model_id for kind, card in stain.models.items()}
+
+
+def _slide_parts(
+    state: StudyState, asset: str, table: Table, schema: "pa.Schema"
+) -> Iterator["pa.Table"]:
+    import pyarrow as pa
+
+    for slide in state.slides.values():
+        if asset in slide.receipts:
+            rows = table.read(slide.result(asset))
+            yield pa.table([pa.repeat(slide.slide_id, len(rows)), *rows.columns], schema=schema)

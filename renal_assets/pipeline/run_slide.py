@@ -1,0 +1,124 @@
+"""Run one step on one slide, and publish what it makes."""
+
+import time
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from renal_assets.errors import BadInputError, NotReadyError, StudyError
+from renal_assets.pipeline.declarations import INVENTORY, SlideAsset, SlideStep
+from renal_assets.pipeline.inventory import is_unchanged
+from renal_assets.pipeline.resolve import attempt_inputs, resolve_slide
+from renal_assets.pipeline.state import SlideState
+from renal_assets.results.fingerprints import files_digest, fingerprint
+from renal_assets.results.ledger import Attempts, editing_ledger
+from renal_assets.results.store import Receipt, Store
+from renal_assets.study.discovery import parts_of
+from renal_assets.study.folder import Study
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A published result. `reused` says that it was there before."""
+
+    asset: str
+    fingerprint: str
+    receipt: Receipt
+    folder: Path
+    reused: bool
+
+
+def run_slide_step(
+    study: Study, step: SlideStep, slide_id: str, wanted: Collection[str]
+) -> list[Outcome]:
+    """Publish the `wanted` assets of `step`, or the reason why the slide gives none."""
+    store = Store(study.root)
+    with store.lock(f"slide-{fingerprint(slide_id)}"):
+        slide = resolve_slide(study, slide_id)
+        if slide.entry.details.exclude:
+            return []
+        if slide.entry.waiting:
+            raise NotReadyError("The slide is still being copied.")
+        with _counting_attempts(slide, step):
+            if slide.digest is None and INVENTORY in step.assets[0].needs:
+                _hash(slide)
+                slide = resolve_slide(study, slide_id)
+            assets = [asset for asset in step.assets if asset.name in wanted]
+            _require_inputs(slide, assets)
+            found = {asset.name: slide.fingerprints[asset.name] for asset in assets}
+            missing = [name for name in found if store.receipt(name, found[name]) is None]
+            if missing:
+                _build(slide, step, missing)
+        with editing_ledger(store, slide_id) as ledger:
+            ledger.reported |= found
+    return [
+        Outcome(name, key, receipt, store.folder(name, key), name not in missing)
+        for name, key in found.items()
+        if (receipt := store.receipt(name, key))
+    ]
+
+
+def _hash(slide: SlideState) -> None:
+    digest = "unreadable"
+    if slide.entry.signature:
+        _require_unchanged(slide)
+        digest = files_digest(parts_of(slide.path))
+        _require_unchanged(slide)
+    with editing_ledger(slide.store, slide.slide_id) as ledger:
+        ledger.signature, ledger.digest = slide.entry.signature, digest
+
+
+def _require_inputs(slide: SlideState, assets: list[SlideAsset]) -> None:
+    at_hand = {INVENTORY, *slide.receipts, *slide.stain.models, *(asset.name for asset in assets)}
+    for asset in assets:
+        for need in asset.needs:
+            if need in slide.errors and need not in at_hand:
+                raise NotReadyError(f"{need} failed: {slide.errors[need]}")
+            if need not in at_hand:
+                raise NotReadyError(f"{asset.name} needs {need}, which is not materialized yet.")
+
+
+def _build(slide: SlideState, step: SlideStep, names: list[str]) -> None:
+    with ExitStack() as stack:
+        if step.uses_accelerator:
+            stack.enter_context(slide.store.lock("accelerator"))
+        drafts = {name: stack.enter_context(slide.store.draft()) for name in names}
+        _require_unchanged(slide)
+        try:
+            receipts = step.run(slide, drafts)
+        except BadInputError as error:
+            receipts = {names[0]: Receipt(error=str(error))}
+            drafts = {names[0]: stack.enter_context(slide.store.draft())}
+        _require_unchanged(slide)
+        for name, receipt in receipts.items():
+            slide.store.publish(drafts[name], name, slide.fingerprints[name], receipt)
+
+
+def _require_unchanged(slide: SlideState) -> None:
+    if slide.entry.signature and not is_unchanged(slide.study, slide.entry):
+        raise NotReadyError(f"The slide's file has changed since {INVENTORY} saw it.")
+
+
+@contextmanager
+def _counting_attempts(slide: SlideState, step: SlideStep) -> Iterator[None]:
+    inputs = attempt_inputs(slide, step)
+    with editing_ledger(slide.store, slide.slide_id) as ledger:
+        before = ledger.attempts.get(step.name)
+        count = before.count if before and before.inputs == inputs else 0
+        attempt = Attempts(inputs=inputs, count=count + 1, last_at=time.time())
+        ledger.attempts[step.name] = attempt
+    cause = None
+    try:
+        yield
+    except (NotReadyError, StudyError):
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {str(error).rstrip('.')}."
+        raise
+    finally:
+        with editing_ledger(slide.store, slide.slide_id) as ledger:
+            if cause:
+                ledger.attempts[step.name] = attempt.model_copy(update={"error": cause})
+            else:
+                ledger.attempts.pop(step.name, None)

@@ -1,0 +1,24 @@
+"""Every step, in an order in which they can run.
+
+These modules are imported to plan, so each imports its heavy libraries only when it runs.
+"""
+
+from renal_assets.pipeline.declarations import CohortStep, ModelStep, SlideStep
+from renal_assets.pipeline.steps import encoder, scan, score_tables, scores, tiles, words
+
+STAIN_STEPS: tuple[SlideStep | ModelStep, ...] = (
+    scan.SLIDE_SCAN,
+    scan.STAIN_REFERENCE,
+    encoder.TILE_ENCODER,
+    tiles.TILES_AND_EMBEDDINGS,
+    words.VISUAL_DICTIONARY,
+    words.TILE_WORDS,
+)
+SLIDE_STEPS = tuple(step for step in STAIN_STEPS if isinstance(step, SlideStep))
+MODEL_STEPS = tuple(step for step in STAIN_STEPS if isinstance(step, ModelStep))
+SLIDE_ASSETS = tuple(asset for step in SLIDE_STEPS for asset in step.assets)
+
+COHORT_STEPS: tuple[CohortStep, ...] = (
+    scores.patient_scores(SLIDE_ASSETS),
+    score_tables.SCORE_TABLES,
+)

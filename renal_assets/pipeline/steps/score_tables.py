@@ -1,0 +1,107 @@
+"""The tables of slides and models, and the snapshot that publishes the scores."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from renal_assets.pipeline.declarations import CohortStep
+from renal_assets.pipeline.state import StudyState
+from renal_assets.pipeline.steps.scores import BIOPSY, FEATURE
+from renal_assets.results.store import Receipt
+from renal_assets.results.tables import Table
+
+SLIDES = Table(
+    "slides",
+    "A row per slide in the study's folder.",
+    {
+        "slide_id": ("VARCHAR", "The file's name without its extension."),
+        **BIOPSY,
+        "biopsy_date": ("DATE", "From slides.csv."),
+        "stain": FEATURE["stain"],
+        "site": ("VARCHAR", "The lab or centre, from slides.csv."),
+        "mpp": ("DOUBLE", "Microns per level-0 pixel, in x."),
+        "status": ("VARCHAR", "ok, failed, excluded or pending."),
+        "error": ("VARCHAR", "Why the slide failed, and what to do."),
+        "flags": ("VARCHAR", "Doubts, separated by commas; NULL if none. Flagged slides count."),
+        "region": ("VARCHAR", "Where tiles count: cortex if one is outlined, otherwise tissue."),
+        "n_tiles": ("INTEGER", "How many tiles count."),
+        "tissue_mm2": ("DOUBLE", "The area of all tissue, in square millimetres."),
+        "blurred_share": ("DOUBLE", "The share of sampled tissue that is out of focus."),
+        "path": ("VARCHAR", "The slide's file, from the study's folder."),
+        "tile_store": ("VARCHAR", "The Zarr array of normalized tiles, from the study's folder."),
+        "embedding_store": ("VARCHAR", "The Zarr array of embeddings, from the study's folder."),
+    },
+)
+MODELS = Table(
+    "models",
+    "A row per model version and stain. Old versions stay.",
+    {
+        "model_id": ("VARCHAR", "The hash of the model's file."),
+        "kind": ("VARCHAR", "The asset that fitted it, which is its folder under models/."),
+        "stain": FEATURE["stain"],
+        "active": ("BOOLEAN", "Whether these tables were made with it."),
+        "provisional": ("BOOLEAN", "Fitted on under 20 slides, so refitted as the study grows."),
+        "n_slides": ("INTEGER", "How many slides it was fitted on."),
+        "k": ("INTEGER", "The number of clusters, if it has any."),
+        "settings": ("VARCHAR", "The settings that it depends on, as JSON."),
+        "fitted_at": ("TIMESTAMP", "When it was fitted, in UTC."),
+    },
+)
+_STORES = {
+    "tile_store": ("normalized_tiles", "tiles.zarr"),
+    "embedding_store": ("tile_embeddings", "embeddings.zarr"),
+}
+
+
+def slide_rows(state: StudyState) -> list[dict[str, Any]]:
+    """The rows of the slides table."""
+    copies = Counter(
+        slide.digest for slide in state.slides.values() if "slide_scan" in slide.receipts
+    )
+    rows = []
+    for slide in state.slides.values():
+        details, facts = slide.entry.details, slide.facts
+        flags = [*slide.flags]
+        if slide.status != "excluded":
+            flags += ["duplicate"] if copies[slide.digest] > 1 else []
+            flags += ["no_patient"] if details.patient_id is None else []
+        row = details.model_dump(exclude={"exclude"})
+        row |= {key: facts[key] for key in ("mpp", "tissue_mm2", "blurred_share") if key in facts}
+        if "region" in facts:
+            row |= {"region": facts["region"], "n_tiles": facts["n_tiles"]}
+        for column, (asset, name) in _STORES.items():
+            if asset in slide.receipts:
+                row[column] = f"results/steps/{asset}/{slide.fingerprints[asset]}/{name}"
+        row |= {"slide_id": slide.slide_id, "path": slide.entry.path, "status": slide.status}
+        rows.append(row | {"error": slide.error, "flags": ", ".join(flags) or None})
+    return rows
+
+
+def _model_rows(state: StudyState) -> list[dict[str, Any]]:
+    rows = []
+    for name, models in sorted(state.sets.stains.items()):
+        in_use = state.stains[name].models.values() if name in state.stains else ()
+        for card in models.cards.values():
+            extra = {"stain": name, "active": card in in_use, "settings": json.dumps(card.settings)}
+            rows.append(card.model_dump() | extra)
+    return rows
+
+
+def _run(state: StudyState, folder: Path) -> Receipt:
+    SLIDES.write_rows(folder, slide_rows(state))
+    MODELS.write_rows(folder, _model_rows(state))
+    statuses = Counter(slide.status for slide in state.slides.values())
+    return Receipt(facts={f"slides_{status}": count for status, count in sorted(statuses.items())})
+
+
+SCORE_TABLES = CohortStep(
+    name="score_tables",
+    description="results/renal.duckdb, rebuilt and swapped in whole: slides, tiles, scores, models.",
+    group="cohort",
+    needs=("patient_scores",),
+    reads=lambda state: (slide_rows(state), _model_rows(state)),
+    run=_run,
+    tables=(SLIDES, MODELS),
+    swaps_snapshot=True,
+)

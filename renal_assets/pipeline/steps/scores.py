@@ -1,0 +1,102 @@
+"""Pool each biopsy's slides into scores, for every method."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from renal_assets.pipeline.declarations import CohortStep, SlideAsset
+from renal_assets.pipeline.state import SlideState, StudyState
+from renal_assets.results.store import Receipt
+from renal_assets.results.tables import Column, Table
+
+if TYPE_CHECKING:
+    from renal_assets.results.snapshot import Snapshot
+
+BIOPSY: dict[str, Column] = {
+    "patient_id": ("VARCHAR", "The patient; NULL for a slide that slides.csv gives to none."),
+    "biopsy_id": ("VARCHAR", "The biopsy. Join on patient_id and biopsy_id together."),
+}
+FEATURE: dict[str, Column] = {
+    "stain": ("VARCHAR", "The stain. Each has its own models, so scores compare only within one."),
+    "method": ("VARCHAR", "The method that gave the score."),
+    "feature": ("VARCHAR", "word_NN is a word's share of tiles; poly_xN a polynomial coefficient."),
+}
+SCORES = Table(
+    "scores",
+    "A row per biopsy, stain, method and feature. A biopsy with nothing to score has no rows.",
+    {
+        **BIOPSY,
+        **FEATURE,
+        "score": ("DOUBLE", "The feature's value, over all of the biopsy's slides of this stain."),
+        "ci_low": ("DOUBLE", "Lower 95% limit; NULL where the method gives no interval."),
+        "ci_high": ("DOUBLE", "Upper 95% limit; NULL where the method gives no interval."),
+        "n": ("INTEGER", "How many tiles the score rests on."),
+        "model_id": ("VARCHAR", "The model version. Scores compare only within one."),
+    },
+)
+
+
+def patient_scores(assets: Sequence[SlideAsset]) -> CohortStep:
+    """The step that pools whichever of `assets` declare a scoring."""
+    scorings = {asset.name: asset.scoring for asset in assets if asset.scoring}
+
+    def groups(state: StudyState) -> list[tuple[tuple[str, ...], list[SlideState]]]:
+        found: dict[tuple[str, ...], list[SlideState]] = {}
+        for slide in state.slides.values():
+            row = slide.entry.details
+            for name in scorings.keys() & slide.receipts.keys():
+                key = row.patient_id or "", row.biopsy_id, row.stain, name
+                found.setdefault(key, []).append(slide)
+        return sorted(found.items())
+
+    def reads(state: StudyState) -> object:
+        return [(key, [s.fingerprints[key[-1]] for s in slides]) for key, slides in groups(state)]
+
+    def run(state: StudyState, folder: Path) -> Receipt:
+        rows, pooled = [], groups(state)
+        for (patient, biopsy, stain, name), slides in pooled:
+            scoring = scorings[name]
+            scores, count = scoring.pool([slide.receipts[name] for slide in slides])
+            shared = {
+                "patient_id": patient or None,
+                "biopsy_id": biopsy,
+                "stain": stain,
+                "method": scoring.method,
+                "n": count,
+                "model_id": state.stains[stain].models[scoring.model].model_id,
+            }
+            rows += [shared | {"feature": key, "score": value} for key, value in scores.items()]
+        SCORES.write_rows(folder, rows)
+        return Receipt(
+            facts={"n_biopsies": len({key[:2] for key, _ in pooled}), "n_rows": len(rows)}
+        )
+
+    return CohortStep(
+        name="patient_scores",
+        description="Each biopsy's scores: its histogram of words and the polynomial through it.",
+        group="cohort",
+        needs=tuple(scorings),
+        reads=reads,
+        run=run,
+        tables=(SCORES,),
+        views=(_add_histograms,),
+    )
+
+
+def _add_histograms(snapshot: "Snapshot") -> None:
+    found = snapshot.connection.sql(
+        "SELECT DISTINCT feature FROM scores WHERE method = 'words' "
+        "ORDER BY feature LIKE 'poly%', length(feature), "
+        "CASE WHEN feature LIKE 'word%' THEN feature END, feature DESC"
+    )
+    features = [feature for (feature,) in found.fetchall()]
+    keys = ("patient_id", "biopsy_id", "stain", "n", "model_id")
+    wide = [f"max(score) FILTER (feature = '{feature}') AS {feature}" for feature in features]
+    snapshot.add_view(
+        "patient_histograms",
+        f"SELECT {', '.join([*keys, *wide])} FROM scores WHERE method = 'words' "
+        f"GROUP BY {', '.join(keys)} ORDER BY patient_id, biopsy_id, stain",
+        "The word scores with a row per biopsy and stain, and a column per feature.",
+        {key: SCORES.columns[key][1] for key in keys}
+        | {name: f"The score {name}; NULL if this stain has no such word." for name in features},
+    )

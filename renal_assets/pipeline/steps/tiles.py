@@ -1,0 +1,130 @@
+"""Normalized tiles and their embeddings, made together so that each pixel is decoded once."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from renal_assets.errors import BadInputError
+from renal_assets.pipeline.declarations import SlideAsset, SlideStep
+from renal_assets.pipeline.state import SlideState
+from renal_assets.pipeline.steps.encoder import weights_path
+from renal_assets.pipeline.steps.scan import MASK, slide_colour
+from renal_assets.results.store import Receipt
+
+if TYPE_CHECKING:
+    from renal_assets.imaging.overview import TileGrid
+    from renal_assets.pipeline.encoders import EncoderSpec
+    from renal_assets.pipeline.pixels import TileSource
+
+GRID = "grid.npz"
+_MAX_UPSAMPLING = 1.1
+
+
+def _run(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
+    import numpy as np
+
+    from renal_assets.imaging.overview import TileGrid
+    from renal_assets.pipeline.pixels import process_tiles
+    from renal_assets.results.tile_store import write_embeddings
+
+    source, receipts = None, {}
+    if folder := folders.get("normalized_tiles"):
+        source, grid = _prepare(slide, folder)
+    else:
+        folder = slide.result("normalized_tiles")
+        grid = TileGrid.load(folder / GRID)
+    encoder = _encoder(slide) if "tile_embeddings" in folders else None
+    scheduler = slide.study.settings.compute.scheduler
+    embeddings = process_tiles(folder, grid.corners, source, encoder, scheduler)
+    if source:
+        _draw_examples(slide, folder, grid)
+        receipts["normalized_tiles"] = Receipt(facts={"n_tiles": len(grid)})
+    if encoder:
+        if not np.isfinite(embeddings).all():
+            raise ArithmeticError("The encoder gave values that are not finite")
+        write_embeddings(folders["tile_embeddings"], embeddings)
+        facts = {"n_tiles": len(grid), "n_features": embeddings.shape[1]}
+        receipts["tile_embeddings"] = Receipt(facts=facts)
+    return receipts
+
+
+def _prepare(slide: SlideState, folder: Path) -> tuple["TileSource", "TileGrid"]:
+    from renal_assets.imaging.overview import SlideMask
+    from renal_assets.imaging.readers import open_slide
+    from renal_assets.imaging.reinhard import ColourStatistics, Reinhard
+    from renal_assets.pipeline.pixels import TileSource, block_size
+    from renal_assets.results.tile_store import create_tiles
+
+    tiles, slide_mpp = slide.study.settings.tiles, slide.entry.details.mpp
+    with open_slide(slide.path, slide_mpp) as reader:
+        if max(reader.mpp) > tiles.mpp * _MAX_UPSAMPLING:
+            raise BadInputError(
+                f"The slide has {max(reader.mpp):.3g} µm per pixel, coarser than the {tiles.mpp:g} "
+                "that the tiles ask for. Raise [tiles] mpp in study.toml, or correct the mpp "
+                "column of slides.csv."
+            )
+        extent = reader.extent(tiles.size, tiles.mpp)
+    grid = SlideMask.load(slide.result("slide_scan") / MASK).grid(*extent, tiles.min_tissue)
+    if not len(grid):
+        raise BadInputError(
+            f"No tile of {tiles.size * tiles.mpp:g} µm holds enough tissue. For fragments this "
+            "small, lower [tiles] size or min_tissue in study.toml."
+        )
+    grid.save(folder / GRID)
+    create_tiles(folder, len(grid), tiles.size, block_size(len(grid)), tiles.mpp)
+    target = ColourStatistics(**slide.model("stain_reference").arrays)
+    normalizer = Reinhard(slide_colour(slide), target, tuple(slide.facts["glass"]))
+    source = TileSource(
+        slide.path, slide.entry.signature, slide_mpp, tiles.size, tiles.mpp, normalizer
+    )
+    return source, grid
+
+
+def _encoder(slide: SlideState) -> "EncoderSpec":
+    from renal_assets.pipeline.encoders import EncoderSpec
+
+    settings = slide.study.settings
+    return EncoderSpec(
+        settings.encoder.name,
+        weights_path(slide.study),
+        slide.model("tile_encoder").facts["checksum"],
+        settings.compute.device,
+        settings.tiles.size,
+    )
+
+
+def _draw_examples(slide: SlideState, folder: Path, grid: "TileGrid") -> None:
+    from renal_assets.imaging.pictures import contact_sheet, save_picture
+    from renal_assets.imaging.readers import open_slide
+    from renal_assets.results.tile_store import open_tiles
+
+    tiles = slide.study.settings.tiles
+    chosen = sorted({len(grid) * (2 * eighth + 1) // 16 for eighth in range(8)})
+    with open_slide(slide.path, slide.entry.details.mpp) as reader:
+        before = [
+            reader.read(x, y, tiles.size, tiles.mpp) for x, y in grid.corners[chosen].tolist()
+        ]
+    save_picture(
+        folder / "before_and_after.jpg", contact_sheet([before, open_tiles(folder)[chosen]])
+    )
+
+
+TILES_AND_EMBEDDINGS = SlideStep(
+    assets=(
+        SlideAsset(
+            name="normalized_tiles",
+            description="The slide's tissue tiles in the reference's colours, in sharded Zarr.",
+            group="words",
+            needs=("slide_scan", "stain_reference"),
+            settings=lambda study: {"tiles": study.settings.tiles.model_dump()},
+        ),
+        SlideAsset(
+            name="tile_embeddings",
+            description="The encoder's features for each normalized tile, in Zarr.",
+            group="words",
+            needs=("normalized_tiles", "tile_encoder"),
+        ),
+    ),
+    run=_run,
+    uses_accelerator=True,
+)
