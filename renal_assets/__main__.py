@@ -1,0 +1,3 @@
+from renal_assets.cli.main import main
+
+main()

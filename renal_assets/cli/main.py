@@ -1,0 +1,131 @@
+"""The `renal` command. Each subcommand imports what it needs, so that --help is instant."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from renal_assets.errors import BadInputError, StudyError
+
+app = typer.Typer(
+    help="Score kidney biopsy slides without labels. For research use.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+StudyFolder = Annotated[
+    Path, typer.Argument(metavar="STUDY", help="The folder that holds slides/.")
+]
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+
+
+@app.command()
+def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("renal-demo")) -> None:
+    """Make a small synthetic study, run it, and print the findings."""
+    from renal_assets.cli.demo import run_demo
+
+    raise typer.Exit(run_demo(folder))
+
+
+@app.command()
+def init(
+    study: StudyFolder,
+    pattern: Annotated[
+        str | None,
+        typer.Option(help="How slides are named, such as '{patient}_{stain}_*'."),
+    ] = None,
+) -> None:
+    """Write a commented study.toml and a slides.csv. Overwrites nothing."""
+    from renal_assets.cli.init import init_study
+
+    init_study(study, pattern)
+
+
+@app.command()
+def run(study: StudyFolder) -> None:
+    """Materialize what is missing or out of date.
+
+    Exits with 0, with 1 if a slide failed (the others finish), or with 2 if the study is unusable.
+    """
+    from renal_assets.cli.run import run_study
+    from renal_assets.study.folder import Study
+
+    raise typer.Exit(run_study(Study.open(study)))
+
+
+@app.command()
+def status(study: StudyFolder) -> None:
+    """Show each slide's state and why, and what a run would do."""
+    from renal_assets.cli.status import show_status
+    from renal_assets.study.folder import Study
+
+    show_status(Study.open(study))
+
+
+@app.command()
+def sql(
+    study: StudyFolder,
+    query: str,
+    output: Annotated[Format, typer.Option("--format")] = Format.TABLE,
+) -> None:
+    """Query the study's tables."""
+    from renal_assets.cli.sql import print_query
+
+    print_query(study, query, output)
+
+
+@app.command()
+def ui(study: StudyFolder, port: Annotated[int, typer.Option(min=1, max=65535)] = 3000) -> None:
+    """Start Dagster's UI and daemon on the study, with ingestion on."""
+    from renal_assets.cli.ui import serve
+    from renal_assets.study.folder import Study
+
+    serve(Study.open(study), port)
+
+
+@app.command()
+def refit(
+    study: StudyFolder,
+    colour: Annotated[
+        bool, typer.Option("--colour", help="Refit the colour reference too, and embed anew.")
+    ] = False,
+) -> None:
+    """Fit new models on today's slides and rescore. The old models stay."""
+    from renal_assets.cli.run import run_study
+    from renal_assets.pipeline.inventory import take_inventory
+    from renal_assets.pipeline.run_model import request_refit
+    from renal_assets.pipeline.steps import MODEL_STEPS
+    from renal_assets.study.folder import Study
+
+    opened = Study.open(study)
+    kinds = [step.name for step in MODEL_STEPS if colour or not step.shapes_embeddings]
+    request_refit(opened, take_inventory(opened), kinds, start_over=colour)
+    raise typer.Exit(run_study(opened))
+
+
+@app.command()
+def prune(study: StudyFolder) -> None:
+    """Delete results that are no longer in use. Never deletes a model."""
+    from renal_assets.cli.terminal import say
+    from renal_assets.pipeline import upkeep
+    from renal_assets.study.folder import Study
+
+    count, size = upkeep.prune(Study.open(study))
+    say(f"Deleted {count} results, {size / 1e6:.1f} MB.")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="renal")
+    except (StudyError, BadInputError, OSError) as error:
+        from renal_assets.cli.terminal import say
+
+        say(error, "red", stderr=True)
+        raise SystemExit(2) from None

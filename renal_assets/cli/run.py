@@ -1,0 +1,89 @@
+"""`renal run`: ask the planner, launch what it says, and ask again."""
+
+import time
+from collections import Counter
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from renal_assets.cli.status import summarize
+from renal_assets.cli.terminal import plain, say
+from renal_assets.errors import NotReadyError, StudyError
+from renal_assets.pipeline.declarations import INVENTORY
+from renal_assets.pipeline.inventory import published_inventory, take_inventory
+from renal_assets.pipeline.planner import Task, plan
+from renal_assets.pipeline.resolve import resolve_study
+from renal_assets.pipeline.state import StudyState
+from renal_assets.results.files import is_held
+from renal_assets.results.store import Store
+from renal_assets.study.folder import Study
+
+if TYPE_CHECKING:
+    from renal_assets.defs.launcher import Launcher
+
+_MAX_REPEATS = 5
+
+
+def run_study(study: Study) -> int:
+    """Materialize what is due, print a summary, and give the exit code."""
+    started = time.time()
+    lock = Store(study.root).lock("run")
+    if is_held(lock):
+        say("Waiting for another run of this study to end.", stderr=True)
+    with lock, ExitStack() as stack:
+        state, runs = _run_until_done(study, started, stack)
+    say(f"{runs} runs in {time.time() - started:.0f} s." if runs else "Nothing to do.")
+    summarize(state)
+    failed = any(slide.status == "failed" for slide in state.slides.values())
+    return 1 if failed else 0
+
+
+def _run_until_done(study: Study, started: float, stack: ExitStack) -> tuple[StudyState, int]:
+    launcher, setback = None, None
+    rounds: Counter[tuple[Task, ...]] = Counter()
+    patience = 2 * study.settings.ingest.settle_seconds
+    while True:
+        study = Study.open(study.root)
+        inventory = take_inventory(study)
+        if inventory.waiting and patience > 0:
+            say(f"Waiting for {len(inventory.waiting)} new files to settle.", stderr=True)
+            while inventory.waiting and patience > 0:
+                time.sleep(0.5)
+                patience -= 0.5
+                inventory = take_inventory(study)
+        state = resolve_study(study, inventory)
+        tasks = plan(state, retry_before=started)
+        if inventory != published_inventory(study):
+            tasks = [Task((INVENTORY,))]
+        elif not tasks:
+            return state, sum(len(done) * times for done, times in rounds.items())
+        elif rounds[tuple(tasks)] >= _MAX_REPEATS:
+            raise StudyError(f"{tasks[0]} does not finish. {setback or '`renal ui` shows why.'}")
+        rounds[tuple(tasks)] += 1
+        if launcher is None:
+            from renal_assets.defs.launcher import Launcher  # slow, and idle runs need none
+
+            launcher = Launcher(study)
+            stack.callback(launcher.close)
+        setback = _launch_all(launcher, tasks)
+
+
+def _launch_all(launcher: "Launcher", tasks: list[Task]) -> NotReadyError | None:
+    setback, console = None, Console(stderr=True)
+    columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    label = TextColumn("{task.description}", markup=False)
+    with Progress(
+        *columns, label, console=console, transient=True, disable=not console.is_terminal
+    ) as progress:
+        bar = progress.add_task("", total=len(tasks))
+        for done, task in enumerate(tasks):
+            progress.update(bar, completed=done, description=plain(task).plain)
+            if not console.is_terminal:
+                say(f"[{done + 1}/{len(tasks)}] {task}", stderr=True)
+            try:
+                launcher.launch(task)
+            except NotReadyError as error:
+                setback = error
+    return setback

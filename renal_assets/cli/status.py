@@ -1,0 +1,66 @@
+"""`renal status`, and the summary after a run."""
+
+import time
+from collections import Counter
+
+from renal_assets.cli.terminal import say, show_table
+from renal_assets.pipeline.inventory import take_inventory
+from renal_assets.pipeline.planner import plan
+from renal_assets.pipeline.resolve import resolve_study
+from renal_assets.pipeline.state import SlideState, StudyState
+from renal_assets.pipeline.steps.score_tables import slide_rows
+from renal_assets.pipeline.upkeep import model_notices
+from renal_assets.study.folder import Study
+
+_MAX_LINES = 20
+
+
+def show_status(study: Study) -> None:
+    state = resolve_study(study, take_inventory(study))
+    columns = ["slide_id", "patient_id", "stain", "status", "n_tiles"]
+    show_table(
+        [*columns, "why"],
+        (
+            [*map(row.get, columns), _why(state.slides[row["slide_id"]]) or row["flags"]]
+            for row in slide_rows(state)
+        ),
+    )
+    summarize(state, list_slides=False)
+    tasks = plan(state, retry_before=time.time())
+    say("A run would start with:" if tasks else "A run would do nothing.")
+    _say_some([f"  {task}" for task in tasks])
+
+
+def summarize(state: StudyState, list_slides: bool = True) -> None:
+    if state.study.is_synthetic:
+        say("This study is synthetic: its slides and patients are generated.", "bold")
+    counts = Counter(slide.status for slide in state.slides.values())
+    say("Slides: " + ", ".join(f"{count} {status}" for status, count in counts.most_common()) + ".")
+    if list_slides:
+        rows = slide_rows(state)
+        for status, style in (("failed", "red"), ("pending", "yellow")):
+            slides = [slide for slide in state.slides.values() if slide.status == status]
+            _say_some([f"{status}: {slide.slide_id}: {_why(slide)}" for slide in slides], style)
+        _say_some([f"flagged: {r['slide_id']}: {r['flags']}" for r in rows if r["flags"]], "yellow")
+    _say_some(state.inventory.notices, "yellow")
+    for notice in filter(None, [*model_notices(state), state.why_tables_are_held()]):
+        say(notice, "yellow")
+
+
+def _why(slide: SlideState) -> str | None:
+    if slide.status == "excluded":
+        return "Excluded in slides.csv."
+    if slide.status != "pending":
+        return slide.error
+    if slide.entry.waiting:
+        return "Still being copied. Run again when it has arrived."
+    if slide.due:
+        return f"Needs {', '.join(slide.due)}."
+    return "Waits for its stain's models, which are fitted when every slide is ready."
+
+
+def _say_some(lines: list[str], style: str = "") -> None:
+    for line in lines[:_MAX_LINES]:
+        say(line, style)
+    if len(lines) > _MAX_LINES:
+        say(f"  and {len(lines) - _MAX_LINES} more", style)

@@ -1,0 +1,34 @@
+"""Terminal output. Users' text is never read as markup or as control codes."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def plain(value: object) -> Text:
+    if isinstance(value, float):
+        return Text(f"{value:.6g}")
+    return Text(_CONTROL.sub("\N{REPLACEMENT CHARACTER}", "" if value is None else str(value)))
+
+
+def say(message: object, style: str = "", stderr: bool = False) -> None:
+    Console(stderr=stderr).print(plain(message), style=style or None, soft_wrap=True)
+
+
+def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for column in columns:
+        table.add_column(plain(column), overflow="fold")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    console = Console()
+    # Folding would break ids in a file, and squeeze a wide table to nothing on a screen.
+    if not console.is_terminal or console.width < 12 * len(columns):
+        console = Console(width=100_000)
+    console.print(table)

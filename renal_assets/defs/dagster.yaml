@@ -1,0 +1,18 @@
+# `renal` copies this file to STUDY/results/dagster, and leaves a copy that is there alone.
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+concurrency:
+  runs:
+    max_concurrent_runs: 2
+  pools:
+    granularity: run
+    default_limit: 1
+run_queue:
+  dequeue_interval_seconds: 1
+retention:
+  schedule:
+    purge_after_days: 7
+  sensor:
+    purge_after_days: 7

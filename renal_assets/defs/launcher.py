@@ -1,0 +1,63 @@
+"""Run the jobs in this process, on the instance that the UI shows."""
+
+import dagster as dg
+
+from renal_assets.defs.build import build_definitions
+from renal_assets.defs.instance import live_runs, open_instance
+from renal_assets.defs.jobs import run_request
+from renal_assets.defs.resources import CAUSE
+from renal_assets.defs.slide_assets import sync_partitions
+from renal_assets.errors import NotReadyError, StudyError
+from renal_assets.pipeline.inventory import published_inventory
+from renal_assets.pipeline.planner import Task
+from renal_assets.results.store import Store
+from renal_assets.study.folder import Study
+
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+class Launcher:
+    """Keeps the definitions, the instance and the encoder warm between runs."""
+
+    def __init__(self, study: Study) -> None:
+        store = Store(study.root)
+        self._definitions = build_definitions(study)
+        self._instance = open_instance(store)
+        live_runs(self._instance, store)
+        if inventory := published_inventory(study):
+            sync_partitions(self._instance, inventory)
+
+    def close(self) -> None:
+        self._instance.dispose()
+
+    def launch(self, task: Task) -> None:
+        """Run a task. A slide's own failure is recorded in its state, and raises nothing.
+
+        Raises:
+            NotReadyError: An input changed under the run, so the plan is out of date.
+            StudyError: Nothing can go on.
+        """
+        request = run_request(task)
+        result = self._definitions.resolve_job_def(request.job_name or "").execute_in_process(
+            run_config=_QUIET,
+            instance=self._instance,
+            partition_key=request.partition_key,
+            asset_selection=request.asset_selection,
+            tags=request.tags,
+            raise_on_error=False,
+        )
+        failures = [event.step_failure_data for event in result.get_step_failure_events()]
+        if not result.success and not failures:
+            raise StudyError(f"The run of {task} failed. `renal ui` shows its log.")
+        for failure in failures:
+            stated, error = failure.user_failure_data, failure.error
+            if stated and CAUSE in stated.metadata:
+                for kind in (NotReadyError, StudyError):
+                    if stated.metadata[CAUSE] == dg.MetadataValue.text(kind.__name__):
+                        raise kind(stated.description)
+            elif error and error.cls_name == "DagsterExecutionInterruptedError":
+                raise KeyboardInterrupt
+            elif error and task.slide_id is None:
+                while error.cause:
+                    error = error.cause
+                raise StudyError(f"The run of {task} failed: {error.to_string()}")

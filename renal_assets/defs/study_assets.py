@@ -1,0 +1,66 @@
+"""The assets of the whole study: frozen models and cohort tables."""
+
+from typing import Any
+
+import dagster as dg
+from pydantic import Field
+
+from renal_assets.defs.metadata import materialization, pictures_in
+from renal_assets.defs.resources import CAUSE, StudyResource
+from renal_assets.defs.slide_assets import RETRIES, asset_spec
+from renal_assets.errors import BadInputError, NotReadyError
+from renal_assets.pipeline.declarations import CohortStep, ModelStep
+from renal_assets.pipeline.inventory import take_inventory
+from renal_assets.pipeline.run_cohort import run_cohort_step
+from renal_assets.pipeline.run_model import request_refit, run_model_step
+from renal_assets.results.fingerprints import fingerprint
+
+
+class ModelConfig(dg.Config):
+    refit: bool = Field(False, description="Fit anew on today's slides, which changes the scores.")
+
+
+def model_asset(step: ModelStep) -> dg.AssetsDefinition:
+    @dg.multi_asset(name=step.name, specs=[asset_spec(step)], retry_policy=RETRIES)
+    def compute(
+        context: dg.AssetExecutionContext, config: ModelConfig, study: StudyResource
+    ) -> dg.MaterializeResult[None]:
+        metadata: dict[str, Any] = {}
+        ids, failures = {}, []
+        with study.opened() as opened:
+            if config.refit:
+                request_refit(opened, take_inventory(opened), [step.name])
+            state = run_model_step(opened, step)
+            for name, stain in state.stains.items():
+                if card := stain.models.get(step.name):
+                    ids[name] = card.model_id
+                    shown = card.model_dump(exclude={"kind", "settings"}, exclude_none=True)
+                    metadata |= {f"{name} {key}": value for key, value in shown.items()}
+                    metadata |= pictures_in(
+                        state.store.folder(step.name, card.model_id), f"{name} "
+                    )
+                elif step.name in stain.failures:
+                    failures.append(f"{name}: {stain.failures[step.name]}")
+                    context.log.error(failures[-1])
+            if not ids and not failures:
+                raise NotReadyError(
+                    "A fit waits until every slide has arrived, finished or failed."
+                )
+        if not ids:
+            raise dg.Failure(
+                "\n".join(failures), {CAUSE: BadInputError.__name__}, allow_retries=False
+            )
+        return dg.MaterializeResult(
+            metadata=metadata, data_version=dg.DataVersion(fingerprint(ids))
+        )
+
+    return compute
+
+
+def cohort_asset(step: CohortStep) -> dg.AssetsDefinition:
+    @dg.multi_asset(name=step.name, specs=[asset_spec(step)], retry_policy=RETRIES)
+    def compute(study: StudyResource) -> dg.MaterializeResult[None]:
+        with study.opened() as opened:
+            return materialization(run_cohort_step(opened, step))
+
+    return compute

@@ -1,0 +1,1 @@
+"""Synthetic biopsies with a planted effect."""
