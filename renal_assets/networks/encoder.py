@@ -2,6 +2,8 @@
 
 import copy
 import hashlib
+import itertools
+import logging
 import threading
 from contextlib import nullcontext
 from pathlib import Path
@@ -16,8 +18,10 @@ from torch import nn
 from torch.fx.experimental.optimization import fuse
 from torch.nn import functional
 
+from renal_assets.networks import cpu_runtime
 from renal_assets.networks.devices import fast_dtype
 
+_LOG = logging.getLogger(__name__)
 CPU_BATCH, GPU_BATCH = 4, 64  # on a CPU, a batch's activations should stay in the cache
 _MIN_PROBE_COSINE = 0.9998  # real tiles stray a few times further than the probe
 
@@ -67,38 +71,58 @@ class _Preprocessed(nn.Module):
 
 
 class TileEncoder:
-    """Embeds tiles on the fastest path that agrees with float32. Threads may share one.
+    """Embeds tiles of one size on the fastest path that agrees with float32.
+
+    Args:
+        callers: How many threads will call `transform` at once.
 
     Attributes:
-        dtype: The precision in use.
+        runtime: The path taken, such as "openvino bfloat16".
     """
 
-    def __init__(self, network: nn.Module, device: torch.device, tile_size: int = 256) -> None:
-        config = resolve_model_data_config(network)  # type: ignore[no-untyped-call]
+    def __init__(
+        self, network: nn.Module, device: torch.device, tile_size: int = 256, callers: int = 1
+    ) -> None:
+        config, probe = resolve_model_data_config(network), _probe_tiles(tile_size)
         resize = bool(getattr(network, "pretrained_cfg", {}).get("fixed_input_size"))
-        self._batch = CPU_BATCH if device.type == "cpu" else GPU_BATCH
-        # One batch at a time on an accelerator, so that its memory does not grow with the cores.
-        self._turn = nullcontext() if device.type == "cpu" else threading.Lock()
-        probe = _probe_tiles(tile_size)
-        self._module = _Preprocessed(network, config, resize)
-        expected = torch.from_numpy(self.transform(probe))
-        folded = _folded(network)
-        for source, self.dtype in (
-            (folded, fast_dtype(device)),
-            (folded, torch.float32),
-            (network, torch.float32),
-        ):
-            tuned = copy.deepcopy(source).to(dtype=self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-            self._module = _Preprocessed(tuned, config, resize).to(device)
-            found = torch.from_numpy(self.transform(probe))
+        plain = _Preprocessed(network, config, resize)
+        expected = torch.from_numpy(_in_torch(plain, torch.device("cpu"))(probe))
+        runtimes = ["openvino"] if device.type == "cpu" and cpu_runtime.is_available() else []
+        dtypes = dict.fromkeys([fast_dtype(device), torch.float32])
+        for runtime, dtype in itertools.product([*runtimes, "torch"], dtypes):
+            try:
+                if runtime == "openvino":
+                    self._embed = cpu_runtime.compile_for_cpu(plain, probe[0], dtype, callers)
+                else:
+                    tuned = _folded(copy.deepcopy(network))
+                    tuned.to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+                    self._embed = _in_torch(_Preprocessed(tuned, config, resize), device)
+                found = torch.from_numpy(self._embed(probe))
+            except Exception as error:  # noqa: BLE001 (converters raise bare Exceptions)
+                _LOG.warning("%s cannot run this network in %s: %s", runtime, dtype, error)
+                continue
             if torch.cosine_similarity(found, expected).min() >= _MIN_PROBE_COSINE:
-                break
+                self.runtime = f"{runtime} {str(dtype).removeprefix('torch.')}"
+                return
+        self._embed, self.runtime = _in_torch(copy.deepcopy(plain), device), "torch as loaded"
 
     def transform(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
-        """(n, height, width, 3) RGB tiles to (n, features)."""
-        with self._turn, torch.inference_mode():
-            batches = torch.from_numpy(tiles).split(self._batch)
-            return torch.cat([self._module(batch) for batch in batches]).numpy()
+        """(n, size, size, 3) RGB tiles to (n, features)."""
+        return self._embed(tiles)
+
+
+def _in_torch(module: nn.Module, device: torch.device) -> cpu_runtime.Embed:
+    module.to(device)
+    batch = CPU_BATCH if device.type == "cpu" else GPU_BATCH
+    # One block at a time on an accelerator, so that its memory does not grow with the cores.
+    turn = nullcontext() if device.type == "cpu" else threading.Lock()
+
+    def embed(tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
+        with turn, torch.inference_mode():
+            parts = torch.split(torch.from_numpy(tiles), batch)
+            return torch.cat([module(part) for part in parts]).numpy()
+
+    return embed
 
 
 def _folded(network: nn.Module) -> nn.Module:

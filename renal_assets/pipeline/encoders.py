@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from dask.system import CPU_COUNT
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 
@@ -70,4 +71,4 @@ def _encoder(spec: EncoderSpec) -> TileEncoder:
         device = choose_device(spec.device)
     except ValueError as error:
         raise StudyError(f"{error} Change [compute] device in study.toml.") from error
-    return TileEncoder(network, device, spec.tile_size)
+    return TileEncoder(network, device, spec.tile_size, callers=CPU_COUNT)
