@@ -1,0 +1,41 @@
+"""A synthetic study with one planted effect: the more scar, the lower the eGFR."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+
+from renal_assets.demo.biopsy import draw_biopsy, write_slide
+from renal_assets.errors import StudyError
+
+PATIENTS = 24
+_NOTE = """Everything in this study is synthetic.
+`renal demo` drew the slides and made up the patients.
+The share of scar in each biopsy is in planted.csv, which the pipeline never reads.
+"""
+
+
+def make_demo_study(root: Path) -> None:
+    """Write the study, or what is missing of it. Any other folder must be empty."""
+    if root.exists() and any(root.iterdir()) and not (root / "SYNTHETIC.txt").exists():
+        raise StudyError(f"{root} is not empty. Give the demo a new folder.")
+    (root / "slides").mkdir(parents=True, exist_ok=True)
+    (root / "SYNTHETIC.txt").write_text(_NOTE, encoding="utf-8")
+    random = np.random.default_rng(0)
+    tables: dict[str, list[dict[str, object]]] = {"slides": [], "clinical": [], "planted": []}
+    for number, scar in enumerate(random.permutation(np.linspace(0.05, 0.7, PATIENTS)), start=1):
+        slide, patient = f"synthetic-{number:02}", {"patient_id": f"synthetic-patient-{number:02}"}
+        if not (path := root / "slides" / f"{slide}.tif").exists():
+            write_slide(draft := path.with_suffix(".part"), draw_biopsy(scar, seed=number))
+            draft.rename(path)
+        tables["slides"].append({"slide_id": slide, **patient, "stain": "trichrome"})
+        tables["clinical"].append(
+            {**patient, "egfr": round(100 - 105 * scar + random.normal(0, 8))}
+        )
+        tables["planted"].append({**patient, "scar": round(scar, 3)})
+    for name, rows in tables.items():
+        if not (path := root / f"{name}.csv").exists():
+            with path.open("w", newline="", encoding="utf-8") as stream:
+                writer = csv.DictWriter(stream, list(rows[0]))
+                writer.writeheader()
+                writer.writerows(rows)
