@@ -39,7 +39,7 @@ class VisualDictionary(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self.k = k
         self.random_state = random_state
 
-    def fit(self, embeddings: NDArray[np.float32], y: None = None) -> Self:
+    def fit(self, embeddings: NDArray[np.float32], y: None = None) -> Self:  # noqa: ARG002
         """Fit on (n, features)."""
         distinct = len({row.tobytes() for row in embeddings})
         needed = (self.k or MIN_K) * MIN_TILES_PER_WORD

@@ -1,5 +1,6 @@
 """A slide's tissue mask, tied to the slide's coordinates."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -15,6 +16,7 @@ from renal_assets.imaging.tissue import ARTEFACT, MASK_MPP, TISSUE
 
 MAX_SIDE_MM = 100
 PATCH_UM = 128
+_READERS = 4
 _MAX_OVERVIEW_PIXELS = 25_000_000
 
 
@@ -128,7 +130,8 @@ def sample_patches(slide: SlideReader, mask: SlideMask, count: int = 96) -> list
     size = round(PATCH_UM / mpp)
     corners = mask.grid(*slide.extent(size, mpp), min_tissue=0.5).corners
     chosen = np.linspace(0, len(corners), min(count, len(corners)), endpoint=False).astype(int)
-    return [slide.read(x, y, size, mpp) for x, y in corners[chosen].tolist()]
+    with ThreadPoolExecutor(_READERS) as pool:
+        return list(pool.map(lambda c: slide.read(c[0], c[1], size, mpp), corners[chosen].tolist()))
 
 
 def coarsened(patches: list[Pixels], mpp: float) -> Pixels:

@@ -6,6 +6,7 @@ but smooth.
 """
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import cv2
@@ -57,7 +58,7 @@ def find_tissue(overview: Pixels, mpp: float = MASK_MPP) -> TissueMask:
     limit = np.minimum(np.arange(256) / (255 * _INK_ABSORBANCE), 1) * 16 * _MAX_SMOOTH_RESIDUE
     smooth = stained & (roughness <= cv2.LUT(shade, limit.astype(np.uint8)))
     blank = _blank_areas(smooth | (grey < _BLACK), stained, mpp)
-    ink = blank & (shade > 255 * _INK_ABSORBANCE)
+    ink: Image = blank & (shade > 255 * _INK_ABSORBANCE)
     if ink.any():
         ink |= _ink_over_tissue(overview, ink, stained > blank, glass, mpp)
         ink = cv2.dilate(ink, _disc(2 * _INK_EDGE_UM / mpp)) & stained
@@ -66,19 +67,20 @@ def find_tissue(overview: Pixels, mpp: float = MASK_MPP) -> TissueMask:
     return TissueMask(labels, glass)
 
 
-def absorbance(pixels: Pixels, glass: tuple[float, float, float]) -> Image:
+def absorbance(pixels: Image, glass: tuple[float, float, float]) -> Image:
     """The share of light, from 0 to 255, that each pixel takes in its darkest channel."""
     red, green, blue = cv2.split(white_balanced(pixels, glass))
     return cv2.bitwise_not(cv2.min(cv2.min(red, green), blue))
 
 
-def white_balanced(pixels: Pixels, glass: tuple[float, float, float]) -> Image:
+def white_balanced(pixels: Image, glass: tuple[float, float, float]) -> Image:
     """The image as it would be if the glass were white."""
     return cv2.transform(pixels, np.diag(255 / np.asarray(glass, np.float32)))
 
 
 def _require_brightfield(overview: Pixels) -> None:
-    pixels = overview[::3, ::3].reshape(-1, 3)
+    step = max(1, round((overview.size / 150_000) ** 0.5))
+    pixels = overview[::step, ::step].reshape(-1, 3)
     scanned = pixels[pixels.min(axis=1) < 255]
     if len(scanned) < len(pixels) / 100:
         return
@@ -91,8 +93,8 @@ def _require_brightfield(overview: Pixels) -> None:
 
 def _glass_colour(overview: Pixels, smooth: Image) -> tuple[float, float, float]:
     pixels = overview[::3, ::3]
-    darkest = pixels.min(axis=2)
-    clear = (darkest > 150) & (pixels.max(axis=2) - darkest < 30)
+    darkest, lightest = (reduce(pick, cv2.split(pixels)) for pick in (np.minimum, np.maximum))
+    clear = (darkest > 150) & (lightest - darkest < 30)
     # Scanners fill what they skip with a lighter tone, so look beside the specimen.
     specimen = cv2.erode(_binary(~smooth[::3, ::3]), _disc(3))
     beside = cv2.dilate(specimen, _disc(11)) > 0
@@ -113,11 +115,11 @@ def _blank_areas(smooth: Image, stained: Image, mpp: float) -> Image:
     outside[[0, -1], :] = outside[:, [0, -1]] = 1
     rim = wide > cv2.erode(wide, _disc(3), borderValue=[0])
     to_glass = cv2.distanceTransform(1 - outside, cv2.DIST_L2, 3)[rim] * mpp
-    owner = pieces[rim]
+    owner = pieces[rim].astype(np.intp)
     # Ink lies on the coverslip, out of focus, so a stroke's smooth core ends short of the glass.
     reach = np.where(boxes[:, cv2.CC_STAT_AREA] * mpp**2 > _MIN_STROKE_UM2, 150, 50)
     exposed = np.bincount(owner, to_glass <= reach[owner], minlength=count)
-    return _binary(exposed > 0.25 * np.bincount(owner, minlength=count))[pieces]
+    return _paint(exposed > 0.25 * np.bincount(owner, minlength=count), pieces)
 
 
 def _ink_over_tissue(
@@ -125,9 +127,9 @@ def _ink_over_tissue(
 ) -> Image:
     """Follow each stroke from the glass onto the tissue: under ink, nothing is bright."""
     covered = np.zeros_like(ink)
-    if not tissue.any():
+    if not tissue[::3, ::3].any():
         return covered
-    usual = np.median(overview[tissue][::7], axis=0)
+    usual = np.median(overview[::3, ::3][tissue[::3, ::3]], axis=0)
     count, strokes, boxes, _ = cv2.connectedComponentsWithStats(ink)
     reach = round(2000 / mpp)
     for stroke in range(1, count):
@@ -151,10 +153,17 @@ def _solid_pieces(tissue: Image, mpp: float) -> Pixels:
     """Fill lumens, and drop dust, fibres and the edge of the coverslip."""
     tissue = cv2.morphologyEx(tissue, cv2.MORPH_CLOSE, _disc(_GAP_UM / mpp))
     _, holes, boxes, _ = cv2.connectedComponentsWithStats(1 - tissue, connectivity=4)
-    tissue |= _binary(boxes[:, cv2.CC_STAT_AREA] * mpp**2 <= _MAX_LUMEN_UM2)[holes]
+    tissue = cv2.bitwise_or(
+        tissue, _paint(boxes[:, cv2.CC_STAT_AREA] * mpp**2 <= _MAX_LUMEN_UM2, holes)
+    )
     return np.asarray(
         cv2.morphologyEx(tissue, cv2.MORPH_OPEN, _disc(_MIN_WIDTH_UM / mpp)), np.uint8
     )
+
+
+def _paint(chosen: Image, pieces: Image) -> Image:
+    """The mask of the numbered `pieces` that are `chosen`."""
+    return np.take(_binary(chosen), pieces)
 
 
 def _disc(diameter: float) -> Image:

@@ -126,7 +126,9 @@ def _entry(
         if not entry.waiting:
             entry.signature = files_signature(parts)
             if annotations:
-                entry.annotation = _annotation(study, annotations[0], before and before.annotation)
+                entry.annotation = _annotation(
+                    study, annotations[0], before.annotation if before else None
+                )
                 entry.problem = entry.annotation.problem
     except FileNotFoundError:
         entry.problem = "A file of this slide has gone, or is a link that leads nowhere."

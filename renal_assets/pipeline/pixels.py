@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import cv2
 import numpy as np
 from dask.base import compute
 from dask.delayed import delayed
@@ -66,7 +65,7 @@ def process_tiles(
     ]
     try:
         with _scheduler(scheduler) as chosen:
-            return np.concatenate(compute(*blocks, scheduler=chosen))  # type: ignore[no-untyped-call]
+            return np.concatenate(compute(*blocks, scheduler=chosen))
     finally:
         _cached_slide.cache_clear()
 
@@ -78,7 +77,6 @@ def _process_block(
     start: int,
     corners: NDArray[np.int64],
 ) -> NDArray[np.float32]:
-    cv2.setNumThreads(1)  # the blocks use every core between them
     rows = slice(start, start + len(corners))
     if source is None:
         tiles = open_tiles(folder)[rows]
@@ -107,7 +105,7 @@ def _scheduler(address: str) -> Iterator[Any]:
     from distributed import Client
 
     try:
-        client = Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
+        client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise StudyError(f"The [compute] scheduler cannot be reached: {error}") from error
     with client:

@@ -19,7 +19,7 @@ class StainState:
 
     Attributes:
         models: Those to work with now.
-        recipes: For every asset whose models are known, a digest of the settings and models behind it.
+        recipes: For each asset whose models are known, a digest of its settings and models.
         settings: For the same assets, those settings in full.
         due: For each model that can be fitted now, its usable slides.
         failures: Why a model cannot be fitted on today's slides.

@@ -53,7 +53,7 @@ class Store:
         return read_record(self.folder(asset, fingerprint) / _RECEIPT, Receipt)
 
     def verified(self, asset: str, fingerprint: str) -> Path:
-        """A result's folder, once its files are seen to be whole. Zarr reads a lost one as zeros."""
+        """A result's folder, if its files are all there. Zarr reads a lost one as zeros."""
         folder, receipt = self.folder(asset, fingerprint), self.receipt(asset, fingerprint)
         if receipt is None:
             raise NotReadyError(f"{asset} has not been materialized.")

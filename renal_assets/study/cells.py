@@ -137,6 +137,6 @@ def date_parser_for(cells: list[str], order: DateOrder | None) -> Callable[[str]
             raise ValueError("This is not a whole date. Write it as 2021-04-03.") from None
         if not 1900 < found.year <= dt.date.today().year + 1:
             raise ValueError("This date is impossible. Write it as 2021-04-03.")
-        return found
+        return dt.date(found.year, found.month, found.day)
 
     return date

@@ -34,7 +34,8 @@ def find_files(root: Path) -> tuple[dict[str, list[Path]], dict[str, list[Path]]
     folder = root / "slides"
     if not folder.is_dir():
         raise StudyError(f"There is no folder {folder}. Create it, or mount the share.")
-    slides, annotations = defaultdict(list), defaultdict(list)
+    slides: dict[str, list[Path]] = defaultdict(list)
+    annotations = defaultdict(list)
     for path in _walk(folder):
         if path.suffix.lower() == ".dcm" and path.parent != folder:
             if path.parent not in slides[name := slide_id_of(path.parent.name)]:

@@ -77,10 +77,10 @@ def read_slide_list(
 
 def _rows(sheet: Sheet, names: list[str], date_order: DateOrder | None) -> list[SlideDetails]:
     has_patients = sheet.find(HEADERS["patient_id"]) is not None
-    patients = _one_spelling(sheet, "patient_id") if has_patients else [*names]
+    patients: list[str | None] = _one_spelling(sheet, "patient_id") if has_patients else [*names]
     date_cells = sheet.columns.get(sheet.find(HEADERS["biopsy_date"]) or "", [])
     dates = [
-        date and date.isoformat()
+        date.isoformat() if date else None
         for date in _column(sheet, "biopsy_date", date_parser_for(date_cells, date_order))
     ]
     biopsies = _biopsies(sheet, names, patients, _one_spelling(sheet, "biopsy_id"), dates)

@@ -53,7 +53,7 @@ class PictureReader(SlideReader):
             self.levels = (Level(image.width, image.height, 1.0),)
             self.bounds = (0, 0, image.width, image.height)
 
-    def _read_level(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
+    def _read_level(self, _level: int, x: int, y: int, width: int, height: int) -> Pixels:
         return on_white(self._pixels[y : y + height, x : x + width])
 
     def close(self) -> None:

@@ -43,7 +43,7 @@ class SlideReader(ABC):
     mpp: tuple[float, float]
 
     @abstractmethod
-    def _read_level(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
+    def _read_level(self, level: int, x: int, y: int, width: int, height: int, /) -> Pixels:
         """Read a box that lies inside `level`, in that level's pixels. Unscanned is white."""
 
     @abstractmethod

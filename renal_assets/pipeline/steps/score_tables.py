@@ -97,7 +97,7 @@ def _run(state: StudyState, folder: Path) -> Receipt:
 
 SCORE_TABLES = CohortStep(
     name="score_tables",
-    description="results/renal.duckdb, rebuilt and swapped in whole: slides, tiles, scores, models.",
+    description="results/renal.duckdb, swapped in whole: slides, tiles, scores, models.",
     group="cohort",
     needs=("patient_scores",),
     reads=lambda state: (slide_rows(state), _model_rows(state)),

@@ -37,7 +37,7 @@ def _run(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
     scheduler = slide.study.settings.compute.scheduler
     embeddings = process_tiles(folder, grid.corners, source, encoder, scheduler)
     if source:
-        _draw_examples(slide, folder, grid)
+        _draw_examples(source, grid, folder)
         receipts["normalized_tiles"] = Receipt(facts={"n_tiles": len(grid)})
     if encoder:
         if not np.isfinite(embeddings).all():
@@ -93,20 +93,17 @@ def _encoder(slide: SlideState) -> "EncoderSpec":
     )
 
 
-def _draw_examples(slide: SlideState, folder: Path, grid: "TileGrid") -> None:
+def _draw_examples(source: "TileSource", grid: "TileGrid", folder: Path) -> None:
     from renal_assets.imaging.pictures import contact_sheet, save_picture
     from renal_assets.imaging.readers import open_slide
-    from renal_assets.results.tile_store import open_tiles
 
-    tiles = slide.study.settings.tiles
     chosen = sorted({len(grid) * (2 * eighth + 1) // 16 for eighth in range(8)})
-    with open_slide(slide.path, slide.entry.details.mpp) as reader:
+    with open_slide(source.path, source.slide_mpp) as reader:
         before = [
-            reader.read(x, y, tiles.size, tiles.mpp) for x, y in grid.corners[chosen].tolist()
+            reader.read(x, y, source.size, source.mpp) for x, y in grid.corners[chosen].tolist()
         ]
-    save_picture(
-        folder / "before_and_after.jpg", contact_sheet([before, open_tiles(folder)[chosen]])
-    )
+    after = [source.normalizer.transform(tile) for tile in before]
+    save_picture(folder / "before_and_after.jpg", contact_sheet([before, after]))
 
 
 TILES_AND_EMBEDDINGS = SlideStep(
