@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from sklearn.datasets import make_blobs
+from sklearn.metrics import adjusted_rand_score
+
+from renal_assets.clustering.dictionary import TooFewTilesError, VisualDictionary
+from renal_assets.clustering.words import balanced_sample, histogram_polynomial, nearest_words
+
+
+def blobs(centres, tiles=300):
+    points, truth = make_blobs(tiles, n_features=20, centers=centres, random_state=0)
+    return points.astype(np.float32), truth
+
+
+def test_the_second_stage_finds_a_k_between_the_fives():
+    points, truth = blobs(7)
+    dictionary = VisualDictionary().fit(points)
+    assert len(dictionary.cluster_centers_) == 7
+    assert adjusted_rand_score(truth, dictionary.labels_) == 1
+    assert set(range(5, 61, 5)) < set(dictionary.silhouettes_)
+
+
+def test_the_search_never_goes_under_four_but_a_user_may():
+    points, _ = blobs(2, tiles=100)
+    assert min(VisualDictionary().fit(points).silhouettes_) == 4
+    assert len(VisualDictionary(k=2).fit(points).cluster_centers_) == 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_words_run_along_the_mds_axis_from_its_heavier_end(seed):
+    line = np.repeat([0, 10, 20, 30, 40], [20, 20, 20, 20, 90])
+    points = line[:, None] + np.random.default_rng(seed).normal(size=(len(line), 3))
+    centres = VisualDictionary(5, seed).fit(points.astype(np.float32)).cluster_centers_
+    assert centres[:, 0] == pytest.approx([40, 30, 20, 10, 0], abs=1)
+
+
+def test_copies_of_a_few_tiles_are_too_few():
+    with pytest.raises(TooFewTilesError, match="there are 3"):
+        VisualDictionary().fit(np.tile(np.eye(3, dtype=np.float32), (50, 1)))
+
+
+def test_nearest_word_and_distance():
+    words, distances = nearest_words(np.array([[3, 4], [9, 0]]), np.array([[0, 0], [10, 0]]))
+    assert (words.tolist(), distances.tolist()) == ([0, 1], [5, 1])
+
+
+def test_the_polynomial_has_five_coefficients_leading_one_first():
+    quartic = [0.3, -0.1, 0.2, 0.05, 0.1]
+    assert histogram_polynomial(np.polyval(quartic, np.linspace(-1, 1, 9))) == pytest.approx(
+        quartic
+    )
+    cubic = np.polyval(quartic[1:], np.linspace(-1, 1, 4))
+    assert histogram_polynomial(cubic) == pytest.approx([0, *quartic[1:]])
+
+
+def test_the_sample_is_balanced_bounded_and_seeded():
+    assert [len(p) for p in balanced_sample([30, 500, 90_000], 20_000, 0)] == [30, 500, 500]
+    assert sum(map(len, balanced_sample([2000] * 1000, 20_000, 0))) == 20_000
+    first, again, other = (balanced_sample([900], 100, seed)[0].tolist() for seed in (0, 0, 1))
+    assert first == again != other

@@ -1,0 +1,84 @@
+import os
+import subprocess
+import sys
+
+from renal_assets.defs.build import build_definitions
+from renal_assets.defs.instance import live_runs
+from renal_assets.results.store import Store
+from renal_assets.study.folder import Study
+from renal_assets_tests.support import (
+    REPOSITORY,
+    EventLog,
+    instance_of,
+    put_slide,
+    renal,
+    rows,
+    scores,
+)
+
+
+def test_the_asset_graph(fitted_study):
+    specs = build_definitions(Study.open(fitted_study)).resolve_all_asset_specs()
+    graph = {
+        spec.key.to_user_string() + "[s]" * bool(spec.partitions_def): {
+            dep.asset_key.to_user_string() for dep in spec.deps
+        }
+        for spec in specs
+    }
+    assert graph == {
+        "slide_inventory": set(),
+        "slide_scan[s]": {"slide_inventory"},
+        "stain_reference": {"slide_scan"},
+        "tile_encoder": set(),
+        "normalized_tiles[s]": {"slide_scan", "stain_reference"},
+        "tile_embeddings[s]": {"normalized_tiles", "tile_encoder"},
+        "visual_dictionary": {"tile_embeddings"},
+        "tile_words[s]": {"tile_embeddings", "visual_dictionary"},
+        "patient_scores": {"tile_words"},
+        "score_tables": {"patient_scores"},
+    }
+    assert all(spec.description for spec in specs)
+
+
+def test_the_workspace_loads_without_the_heavy_libraries(fitted_study):
+    script = (
+        "import sys, dagster; from renal_assets.definitions import defs;"
+        "dagster.Definitions.validate_loadable(defs());"
+        "print({'torch', 'sklearn', 'cv2', 'zarr'} & set(sys.modules))"
+    )
+    environment = os.environ | {"RENAL_STUDY": str(fitted_study)}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment) == b"set()\n"
+    assert "renal_assets.definitions" in (REPOSITORY / "workspace.yaml").read_text()
+    packaged = REPOSITORY / "renal_assets" / "defs" / "dagster.yaml"
+    assert (REPOSITORY / "dagster.yaml").read_text() == packaged.read_text()
+
+
+def test_materializing_a_model_refits_only_when_the_run_config_says_so(study):
+    put_slide(study / "slides" / "d.tif", seed=9)
+    assert renal("run", study) == 0
+    before, log = scores(study), EventLog(study)
+    job = build_definitions(Study.open(study)).resolve_job_def("fit_models")
+    with instance_of(study) as instance:
+        assert job.execute_in_process(instance=instance).success
+        assert renal("run", study) == 0
+        assert (scores(study), log.new_for_slides()) == (before, set())
+        config = {"ops": {"visual_dictionary": {"config": {"refit": True}}}}
+        assert job.execute_in_process(config, instance=instance).success
+    assert renal("run", study) == 0
+    assert rows(study, "SELECT n_slides FROM models WHERE active AND k = 4") == [(4,)]
+
+
+def test_a_killed_run_gives_up_its_slot_and_the_next_run_finishes(study):
+    put_slide(study / "slides" / "d.tif", seed=9)
+    script = (
+        "import os, sys; from renal_assets.cli.main import main;"
+        "from renal_assets.pipeline import pixels;"
+        "pixels.process_tiles = lambda *_: os.kill(os.getpid(), 9); main(sys.argv[1:])"
+    )
+    assert subprocess.run([sys.executable, "-c", script, "run", study]).returncode == -9
+    with instance_of(study) as instance:
+        assert instance.get_runs(limit=1)[0].status.value == "STARTED"
+        assert live_runs(instance, Store(study)) == 0
+        assert instance.get_runs(limit=1)[0].status.value == "FAILURE"
+    assert renal("run", study) == 0
+    assert rows(study, "SELECT status FROM slides WHERE slide_id = 'd'") == [("ok",)]

@@ -1,0 +1,103 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+from renal_assets.networks import cpu_runtime
+from renal_assets.networks.devices import choose_device
+from renal_assets.networks.encoder import TileEncoder, checksum, load_network
+from renal_assets_tests.support import small_core
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="module")
+def network():
+    return load_network("resnet18.tv_in1k")
+
+
+@pytest.fixture(scope="module")
+def tiles():
+    core = small_core(0)
+    return np.stack([core[200:456, x : x + 256] for x in range(100, 1600, 256)])
+
+
+def as_published(network, tiles, size=None):
+    images = torch.from_numpy(tiles).permute(0, 3, 1, 2) / 255
+    if size:
+        images = torch.nn.functional.interpolate(images, size, mode="bicubic", antialias=True)
+    mean, sd = (torch.tensor(network.pretrained_cfg[k]).view(3, 1, 1) for k in ("mean", "std"))
+    return network((images - mean) / sd).detach()
+
+
+def lowest_cosine(found, expected):
+    return torch.cosine_similarity(torch.from_numpy(found), expected).min()
+
+
+@pytest.mark.parametrize("runtime", ["openvino", "torch"])
+def test_each_fast_path_agrees_with_float32(runtime, network, tiles, monkeypatch):
+    if runtime == "torch":
+        monkeypatch.setitem(sys.modules, "openvino", None)
+    elif not cpu_runtime.is_available():
+        pytest.skip("OpenVINO is installed on x86 only")
+    before = checksum(network)
+    encoder = TileEncoder(network, CPU)
+    assert encoder.runtime in (f"{runtime} bfloat16", f"{runtime} float32")
+    assert lowest_cosine(encoder.transform(tiles), as_published(network, tiles)) >= 0.999
+    assert checksum(network) == before
+
+
+@pytest.mark.skipif(choose_device() == CPU, reason="this machine has no GPU")
+def test_the_accelerator_agrees_with_float32(network, tiles):
+    found = TileEncoder(network, choose_device()).transform(tiles)
+    assert lowest_cosine(found, as_published(network, tiles)) >= 0.999
+
+
+def test_a_fixed_size_model_gets_its_own_size_and_normalization(tiles):
+    torch.manual_seed(0)
+    network = timm.create_model("test_vit", num_classes=0).eval().requires_grad_(False)
+    assert network.pretrained_cfg["mean"] == (0.5, 0.5, 0.5)
+    found = TileEncoder(network, CPU).transform(tiles)
+    assert lowest_cosine(found, as_published(network, tiles, size=160)) >= 0.999
+
+
+def test_a_name_a_hub_id_and_a_local_file_give_the_same_weights(network, tmp_path):
+    save_file(
+        timm.create_model("resnet18.tv_in1k", pretrained=True).state_dict(),
+        tmp_path / "w.safetensors",
+    )
+    assert checksum(load_network("resnet18", tmp_path / "w.safetensors")) == checksum(network)
+    assert checksum(load_network("hf-hub:timm/resnet18.tv_in1k")) == checksum(network)
+    assert checksum(timm.create_model("resnet18", num_classes=0)) != checksum(network)
+
+
+def test_an_absent_device_is_an_error():
+    with pytest.raises(ValueError, match="no cuda:99"):
+        choose_device("cuda:99")
+
+
+def test_embedding_opens_no_socket_and_needs_none_of_the_platform(tmp_path):
+    script = """
+import sys
+def refuse(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo", "urllib.Request"):
+        print("network:", event)
+        raise OSError
+sys.addaudithook(refuse)
+sys.modules.update(dict.fromkeys(["dagster", "dask", "zarr", "cv2", "duckdb", "sklearn"]))
+import timm, torch
+from renal_assets.networks.encoder import TileEncoder
+TileEncoder(timm.create_model("test_resnet", num_classes=0).eval(), torch.device("cpu"), 64)
+print(sys.modules.get("openvino_telemetry"))
+"""
+    environment = os.environ | {"HOME": str(tmp_path), "CI": "false"}
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=environment, capture_output=True, text=True
+    )
+    assert done.stdout == "None\n", done.stderr
+    assert not (tmp_path / "intel").exists()

@@ -1,0 +1,148 @@
+"""A bad slide fails alone, with its cause."""
+
+import shutil
+
+import cv2
+import dagster as dg
+import numpy as np
+import pytest
+import zarr
+
+from renal_assets.demo.biopsy import write_slide
+from renal_assets.imaging import overview
+from renal_assets_tests.imaging import formats
+from renal_assets_tests.support import (
+    EventLog,
+    annotate,
+    edit,
+    instance_of,
+    put_slide,
+    renal,
+    rows,
+    scores,
+    shared,
+    small_core,
+    statuses,
+)
+
+
+def test_bad_slides_fail_alone_and_are_not_tried_again(study):
+    before, slides = scores(study), study / "slides"
+    (slides / "empty.svs").touch()
+    (slides / "corrupt.svs").write_bytes(b"not a slide" * 100)
+    write_slide(slides / "blank.tif", np.full((1024, 1024, 3), 240, np.uint8))
+    write_slide(slides / "coarse.tif", small_core(4), mpp=1.2)
+    write_slide(slides / "zblurred.tif", cv2.GaussianBlur(small_core(5), (0, 0), 5))
+    formats.plain_png(study, small_core(6)).rename(slides / "region.png")
+    assert renal("run", study) == 1
+    errors = dict(rows(study, "SELECT slide_id, error FROM slides WHERE status = 'failed'"))
+    causes = {
+        "empty": "empty",
+        "corrupt": "damaged",
+        "blank": "No tissue",
+        "coarse": "[tiles] mpp",
+        "region": "mpp column",
+    }
+    assert errors.keys() == causes.keys()
+    assert all(cause in errors[name] for name, cause in causes.items())
+    assert [row for row in scores(study) if row[0] != "zblurred"] == before
+    assert rows(study, "SELECT status, flags FROM slides WHERE slide_id = 'zblurred'") == [
+        ("ok", "out_of_focus")
+    ]
+    with instance_of(study) as instance:
+        failed = instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE]))
+        assert sorted(run.tags["dagster/partition"] for run in failed) == sorted(causes)
+        checks = [
+            entry.dagster_event.event_specific_data
+            for run in instance.get_runs()
+            for entry in instance.all_logs(run.run_id, dg.DagsterEventType.ASSET_CHECK_EVALUATION)
+        ]
+        assert {(c.check_name, c.partition) for c in checks if not c.passed} == {
+            ("has_tissue", "blank"),
+            ("in_focus", "zblurred"),
+        }
+        runs = instance.get_runs_count()
+        assert renal("run", study) == 1
+        assert instance.get_runs_count() == runs
+
+
+def test_a_cortex_off_the_tissue_gives_no_rows_rather_than_zeros(study):
+    annotate(study / "annotations" / "a.geojson", Cortex=(9000, 9000, 9500, 9500))
+    assert renal("run", study) == 1
+    assert statuses(study)["a"] == "failed"
+    assert {row[0] for row in scores(study)} == {"b", "c"}
+
+
+def test_a_passing_error_is_retried_and_a_lasting_one_is_not_final(study, monkeypatch):
+    real, failures = overview.read_overview, [OSError(5, "Input/output error")] * 4
+
+    def flaky(reader):
+        if failures:
+            raise failures.pop()
+        return real(reader)
+
+    monkeypatch.setattr(overview, "read_overview", flaky)
+    put_slide(study / "slides" / "d.tif", seed=9)
+    assert renal("run", study) == 1
+    assert (
+        "Input/output error" in rows(study, "SELECT error FROM slides WHERE slide_id = 'd'")[0][0]
+    )
+    assert len(failures) == 1
+    assert renal("run", study) == 0
+    assert statuses(study)["d"] == "ok"
+
+
+def test_a_store_that_lost_a_file_is_rebuilt_not_read_as_zeros(study):
+    [(store,)] = rows(study, "SELECT embedding_store FROM slides WHERE slide_id = 'a'")
+    shutil.rmtree(study / store / "c")
+    log = EventLog(study)
+    edit(study / "study.toml", "k = 4", "k = 5")
+    assert renal("run", study) == 0
+    assert ("tile_embeddings", "a") in log.new_for_slides(computed_only=True)
+    assert zarr.open(study / store, mode="r")[:].any()
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("[encoder]\nname = 'no_such_net'", "cannot be loaded"),
+        ("[encoder]\nweights = 'absent.pt'", "is no file"),
+        ("[compute]\ndevice = 'cuda:99'", r"[compute] device"),
+    ],
+)
+def test_a_setting_that_cannot_work_stops_the_run_and_fails_no_slide(
+    setting, message, study, capsys
+):
+    before = scores(study)
+    put_slide(study / "slides" / "d.tif", seed=9)
+    edit(study / "study.toml", "[words]", f"{setting}\n[words]")
+    assert renal("run", study) == 2
+    assert message in capsys.readouterr().err
+    assert scores(study) == before
+
+
+def test_an_empty_slides_folder_changes_nothing(study):
+    before = scores(study)
+    for path in (study / "slides").iterdir():
+        path.unlink()
+    assert (renal("run", study), renal("prune", study)) == (2, 2)
+    assert scores(study) == before
+
+
+def test_real_formats(tmp_path):
+    (tmp_path / "slides").symlink_to(shared("data/formats/slides"))
+    (tmp_path / "study.toml").write_text("[words]\nk = 4\n[ingest]\nsettle_seconds = 0\n")
+    assert renal("run", tmp_path) == 1
+    [(name, error)] = rows(tmp_path, "SELECT slide_id, error FROM slides WHERE status != 'ok'")
+    assert "TRITC" in name
+    assert "fluorescence" in error
+    twins = "WHERE slide_id ILIKE 'cmu-1%'"
+    svs, dicom = rows(
+        tmp_path, f"SELECT list((x, y) ORDER BY y, x) FROM tiles {twins} GROUP BY slide_id"
+    )
+    assert svs == dicom
+    svs, dicom = (
+        zarr.open(tmp_path / path)[:]
+        for (path,) in rows(tmp_path, f"SELECT tile_store FROM slides {twins}")
+    )
+    assert np.abs(svs.astype(int) - dicom).mean() < 8

@@ -1,0 +1,102 @@
+"""Frozen models change when they should, and never otherwise."""
+
+import shutil
+
+import pytest
+from distributed import LocalCluster
+
+from renal_assets.defs.launcher import Launcher
+from renal_assets.errors import NotReadyError
+from renal_assets.pipeline.planner import Task
+from renal_assets.study.folder import Study
+from renal_assets_tests.support import (
+    SLIDE_ASSETS,
+    EventLog,
+    edit,
+    for_slides,
+    put_slide,
+    renal,
+    rows,
+    scores,
+)
+
+FITTED = "SELECT kind, n_slides FROM models WHERE active AND n_slides > 0 ORDER BY kind"
+
+
+def test_the_same_slides_give_the_same_models_and_scores_on_a_cluster(study):
+    before = scores(study)
+    for folder in ("models", "results"):
+        shutil.rmtree(study / folder)
+    with LocalCluster(
+        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        edit(
+            study / "study.toml",
+            "[words]",
+            f"[compute]\nscheduler = '{cluster.scheduler_address}'\n[words]",
+        )
+        assert renal("run", study) == 0
+        assert cluster.scheduler.n_tasks > 0
+    assert scores(study) == before
+
+
+def test_a_provisional_model_is_refitted_when_its_slides_double(study):
+    for seed in (3, 4, 5):
+        put_slide(study / "slides" / f"new{seed}.tif", seed)
+    assert renal("run", study) == 0
+    assert rows(study, FITTED) == [("stain_reference", 6), ("visual_dictionary", 6)]
+    # No new slide was embedded for the reference that was about to go.
+    assert len(list(study.glob("results/steps/tile_embeddings/*"))) == 3 + 6
+
+
+def test_refit_keeps_the_embeddings_unless_asked_for_colour(study):
+    put_slide(study / "slides" / "d.tif", seed=9)
+    assert renal("run", study) == 0
+    log = EventLog(study)
+    assert renal("refit", study) == 0
+    assert log.new_for_slides() == for_slides(["tile_words"], "abcd")
+    assert rows(study, FITTED) == [("stain_reference", 3), ("visual_dictionary", 4)]
+    assert renal("refit", study, "--colour") == 0
+    assert log.new_for_slides() == for_slides(SLIDE_ASSETS - {"slide_scan"}, "abcd")
+    assert rows(study, FITTED) == [("stain_reference", 4), ("visual_dictionary", 4)]
+    assert len(list(study.glob("models/visual_dictionary/*"))) == 3
+
+
+def test_the_tables_keep_the_old_set_until_every_slide_is_rescored(study):
+    before = scores(study)
+    edit(study / "study.toml", "k = 4", "k = 5")
+    launcher = Launcher(Study.open(study))
+    launcher.launch(Task(("visual_dictionary",)))
+    launcher.launch(Task(("tile_words",), "a"))
+    with pytest.raises(NotReadyError, match="keep the earlier"):
+        launcher.launch(Task(("patient_scores", "score_tables")))
+    launcher.close()
+    assert scores(study) == before
+    assert renal("prune", study) == 2
+
+
+def test_a_fit_that_fails_leaves_the_old_scores(study, capsys):
+    before = scores(study)
+    edit(study / "study.toml", "k = 4", "k = 100")
+    assert renal("run", study) == 1
+    assert "too little tissue" in capsys.readouterr().out
+    assert scores(study) == before
+
+
+@pytest.mark.parametrize("lost", ["models/visual_dictionary", "models"])
+def test_a_lost_model_stops_the_run_until_a_refit_is_asked_for(lost, study, capsys):
+    shutil.rmtree(study / lost)
+    assert renal("run", study) == 2
+    assert "Restore models/" in capsys.readouterr().err
+    assert not list(study.glob("models/visual_dictionary/*"))
+    assert renal("refit", study, "--colour") == 0
+    assert rows(study, FITTED) == [("stain_reference", 3), ("visual_dictionary", 3)]
+
+
+def test_deleted_results_are_rebuilt_on_the_same_models(study):
+    put_slide(study / "slides" / "d.tif", seed=9)
+    assert renal("run", study) == 0
+    before = scores(study)
+    shutil.rmtree(study / "results")
+    assert renal("run", study) == 0
+    assert scores(study) == before

@@ -1,0 +1,110 @@
+"""Small synthetic studies, and ways to drive and inspect them."""
+
+import json
+from pathlib import Path
+
+import dagster as dg
+import pytest
+
+from renal_assets.cli.main import main
+from renal_assets.demo.biopsy import draw_biopsy, write_slide
+from renal_assets.results.query import query
+
+REPOSITORY = Path(__file__).parents[1]
+SETTINGS = "[tiles]\nsize = 64\nmpp = 1.0\n[words]\nk = 4\n[ingest]\nsettle_seconds = 0\n"
+SLIDE_ASSETS = {"slide_scan", "normalized_tiles", "tile_embeddings", "tile_words"}
+
+
+def shared(path):
+    """A path in the public test data, which is kept beside the repository."""
+    found = REPOSITORY.parent / "shared" / path
+    if not found.exists():
+        pytest.skip(f"the public data shared/{path} is absent")
+    return found
+
+
+def small_core(seed, fibrosis=0.4):
+    return draw_biopsy(fibrosis, seed, length_um=700, width_um=400)
+
+
+def put_slide(path, seed, fibrosis=0.4):
+    path.unlink(missing_ok=True)
+    write_slide(path, small_core(seed, fibrosis))
+
+
+def renal(*arguments):
+    """Run a command in this process, and give its exit code."""
+    with pytest.raises(SystemExit) as ended:
+        main([str(argument) for argument in arguments])
+    return ended.value.code
+
+
+def rows(study, sql):
+    return query(study, sql)[1]
+
+
+def scores(study):
+    return rows(study, "FROM scores ORDER BY ALL")
+
+
+def statuses(study):
+    return dict(rows(study, "SELECT slide_id, status FROM slides"))
+
+
+def edit(path, old, new):
+    text = path.read_text()
+    assert old in text
+    path.write_text(text.replace(old, new))
+
+
+def annotate(path, **boxes):
+    """Write QuPath GeoJSON with a rectangle (x0, y0, x1, y1) for each class."""
+    features = [
+        {
+            "type": "Feature",
+            "geometry": {
+                "type": "Polygon",
+                "coordinates": [[[a, b], [c, b], [c, d], [a, d], [a, b]]],
+            },
+            "properties": {"classification": {"name": name}},
+        }
+        for name, (a, b, c, d) in boxes.items()
+    ]
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+
+
+def instance_of(study):
+    return dg.DagsterInstance.from_config(str(study / "results" / "dagster"))
+
+
+class EventLog:
+    """What Dagster has materialized since this object was made, or last asked."""
+
+    def __init__(self, study):
+        self.study, self.seen = study, set()
+        self.new()
+
+    def new(self, computed_only=False):
+        """A set of (asset, slide or None)."""
+        with instance_of(self.study) as instance:
+            records = [
+                record
+                for key in instance.all_asset_keys()
+                for record in instance.fetch_materializations(key, limit=1000).records
+                if record.storage_id not in self.seen
+            ]
+        self.seen |= {record.storage_id for record in records}
+        reused = dg.MetadataValue.bool(True)
+        return {
+            (record.asset_key.to_user_string(), record.partition_key)
+            for record in records
+            if not (computed_only and record.asset_materialization.metadata.get("reused") == reused)
+        }
+
+    def new_for_slides(self, computed_only=False):
+        return {event for event in self.new(computed_only) if event[1] is not None}
+
+
+def for_slides(assets, slides):
+    return {(asset, slide) for asset in assets for slide in slides}
