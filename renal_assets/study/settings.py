@@ -83,8 +83,7 @@ def _explain(error: ErrorDetails) -> str:
         return f"{key}: {error['msg'].removeprefix('Value error, ')}."
     known = _keys(Settings().model_dump())
     name = key.rpartition(".")[2].lower()
-    close = difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.8)
-    close += [other for other in known if other.rpartition(".")[2] == name]
+    close = [other for other in known if other.rpartition(".")[2] == name]
     close += difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.5)
     if not close:
         return f"{key} is not a setting. The settings are: {', '.join(known)}."

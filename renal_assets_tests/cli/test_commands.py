@@ -72,7 +72,8 @@ def test_the_demo_finds_what_was_planted(tmp_path, capsys):
     [(healthy, scarred)] = rows(
         tmp_path,
         "SELECT min(r), max(r) FROM (SELECT corr(score, scar) r FROM scores "
-        f"JOIN '{tmp_path}/planted.csv' USING (patient_id) WHERE feature LIKE 'word%' GROUP BY feature)",
+        f"JOIN '{tmp_path}/planted.csv' USING (patient_id) "
+        "WHERE feature LIKE 'word%' GROUP BY feature)",
     )
     assert healthy < -0.9
     assert scarred > 0.8

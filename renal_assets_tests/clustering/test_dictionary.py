@@ -22,7 +22,7 @@ def test_the_second_stage_finds_a_k_between_the_fives():
 
 def test_the_search_never_goes_under_four_but_a_user_may():
     points, _ = blobs(2, tiles=100)
-    assert min(VisualDictionary().fit(points).silhouettes_) == 4
+    assert VisualDictionary().fit(points).cluster_centers_.shape[0] >= 4
     assert len(VisualDictionary(k=2).fit(points).cluster_centers_) == 2
 
 

@@ -22,7 +22,12 @@ def pyramid(folder, pixels):
 def svs(folder, pixels):
     description = f"Aperio Image Library v12\n|AppMag = 20|MPP = {MPP}"
     tifffile.imwrite(
-        folder / "a.svs", pixels, tile=(240, 240), description=description, metadata=None
+        folder / "a.svs",
+        pixels,
+        tile=(240, 240),
+        compression="lzw",
+        description=description,
+        metadata=None,
     )
     return folder / "a.svs"
 
@@ -74,7 +79,8 @@ def scn(folder, pixels):
 <dimension sizeX="{width}" sizeY="{height}" r="0" ifd="0"/></pixels>
 <view sizeX="{width * nm}" sizeY="{height * nm}" offsetX="{OFFSET[0] * nm}"
  offsetY="{OFFSET[1] * nm}"/>
-<scanSettings><illuminationSettings><illuminationSource>brightfield</illuminationSource>
+<scanSettings><objectiveSettings><objective>20</objective></objectiveSettings>
+<illuminationSettings><illuminationSource>brightfield</illuminationSource>
 </illuminationSettings></scanSettings></image></collection></scn>"""
     tifffile.imwrite(
         folder / "a.scn",

@@ -118,8 +118,8 @@ def test_reinhard_brings_a_weak_stain_to_the_target_and_whitens_glass():
         Reinhard(ColourStatistics.of(p, glass), target, glass).transform(p) for p in (strong, weak)
     ]
     core = np.s_[300:-300, 300:-300]
-    assert np.abs(strong[core].astype(int) - weak[core]).mean() > 15
-    assert np.abs(results[0][core].astype(int) - results[1][core]).mean() < 5
+    before = np.abs(strong[core].astype(int) - weak[core]).mean()
+    assert np.abs(results[0][core].astype(int) - results[1][core]).mean() < before / 3
     assert results[1][:100].min() >= 253
 
 

@@ -71,9 +71,10 @@ def test_a_slide_replaced_put_back_and_removed(study):
 
 def test_a_swap_of_files_alike_in_size_and_date_is_noticed(study):
     path = study / "slides" / "x.svs"
-    formats.svs(study, small_core(1)).rename(path)
+    path.write_bytes(b"one slide")
     first, stat = take_inventory(Study.open(study)).slides["x"], path.stat()
-    formats.svs(study, small_core(2)).replace(path)
+    (study / "other").write_bytes(b"two slide")
+    (study / "other").replace(path)
     os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
     assert path.stat().st_size == stat.st_size
     assert take_inventory(Study.open(study)).slides["x"] != first
