@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+from renal_assets.cli.findings import show_findings
 from renal_assets.cli.run import run_study
 from renal_assets.cli.terminal import say, show_table
 from renal_assets.demo.study import PATIENTS, make_demo_study
@@ -17,16 +18,16 @@ def run_demo(root: Path) -> int:
     if code := run_study(Study.open(root)):
         return code
     say("\nPlanted in the synthetic patients: the more scar, the lower the eGFR.", "bold")
-    say("The visual words, found without labels, against both (Pearson's r):")
-    planted, clinical = (literal(str(root / name)) for name in ("planted.csv", "clinical.csv"))
+    say("The visual words were found without labels. This is how each follows the planted scar:")
     show_table(
         *query(
             root,
-            "SELECT feature, round(corr(score, scar), 2) AS scar, round(corr(score, egfr), 2) egfr "
-            f"FROM scores JOIN {planted} USING (patient_id) JOIN {clinical} USING (patient_id) "
+            "SELECT feature, round(corr(score, scar), 2) AS correlation FROM scores "
+            f"JOIN {literal(str(root / 'planted.csv'))} USING (patient_id) "
             "WHERE feature LIKE 'word%' GROUP BY feature ORDER BY feature",
         )
     )
+    show_findings(root)
     say(f"The tables are in {root / 'results' / 'renal.duckdb'}.")
     say(f"See the slides and words with: renal ui {shlex.quote(str(root))}")
     return 0

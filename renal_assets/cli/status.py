@@ -3,7 +3,8 @@
 import time
 from collections import Counter
 
-from renal_assets.cli.terminal import say, show_table
+from renal_assets.cli.findings import show_clinical
+from renal_assets.cli.terminal import say, say_some, show_table
 from renal_assets.pipeline.inventory import take_inventory
 from renal_assets.pipeline.planner import plan
 from renal_assets.pipeline.resolve import resolve_study
@@ -11,8 +12,6 @@ from renal_assets.pipeline.state import SlideState, StudyState
 from renal_assets.pipeline.steps.score_tables import slide_rows
 from renal_assets.pipeline.upkeep import model_notices
 from renal_assets.study.folder import Study
-
-_MAX_LINES = 20
 
 
 def show_status(study: Study) -> None:
@@ -28,7 +27,7 @@ def show_status(study: Study) -> None:
     summarize(state, list_slides=False)
     tasks = plan(state, retry_before=time.time())
     say("A run would start with:" if tasks else "A run would do nothing.")
-    _say_some([f"  {task}" for task in tasks])
+    say_some([f"  {task}" for task in tasks])
 
 
 def summarize(state: StudyState, list_slides: bool = True) -> None:
@@ -40,11 +39,12 @@ def summarize(state: StudyState, list_slides: bool = True) -> None:
         rows = slide_rows(state)
         for status, style in (("failed", "red"), ("pending", "yellow")):
             slides = [slide for slide in state.slides.values() if slide.status == status]
-            _say_some([f"{status}: {slide.slide_id}: {_why(slide)}" for slide in slides], style)
-        _say_some([f"flagged: {r['slide_id']}: {r['flags']}" for r in rows if r["flags"]], "yellow")
-    _say_some(state.inventory.notices, "yellow")
+            say_some([f"{status}: {slide.slide_id}: {_why(slide)}" for slide in slides], style)
+        say_some([f"flagged: {r['slide_id']}: {r['flags']}" for r in rows if r["flags"]], "yellow")
+    say_some(state.inventory.notices, "yellow")
     for notice in filter(None, [*model_notices(state), state.why_tables_are_held()]):
         say(notice, "yellow")
+    show_clinical(state, list_variables=not list_slides)
 
 
 def _why(slide: SlideState) -> str | None:
@@ -57,10 +57,3 @@ def _why(slide: SlideState) -> str | None:
     if slide.due:
         return f"Needs {', '.join(slide.due)}."
     return "Waits for its stain's models, which are fitted when every slide is ready."
-
-
-def _say_some(lines: list[str], style: str = "") -> None:
-    for line in lines[:_MAX_LINES]:
-        say(line, style)
-    if len(lines) > _MAX_LINES:
-        say(f"  and {len(lines) - _MAX_LINES} more", style)

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_MAX_LINES = 20
 
 
 def plain(value: object) -> Text:
@@ -32,3 +33,10 @@ def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     if not console.is_terminal or console.width < 12 * len(columns):
         console = Console(width=100_000)
     console.print(table)
+
+
+def say_some(lines: list[str], style: str = "") -> None:
+    for line in lines[:_MAX_LINES]:
+        say(line, style)
+    if len(lines) > _MAX_LINES:
+        say(f"  and {len(lines) - _MAX_LINES} more", style)

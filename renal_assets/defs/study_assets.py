@@ -1,5 +1,6 @@
 """The assets of the whole study: frozen models and cohort tables."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
@@ -58,9 +59,24 @@ def model_asset(step: ModelStep) -> dg.AssetsDefinition:
 
 
 def cohort_asset(step: CohortStep) -> dg.AssetsDefinition:
-    @dg.multi_asset(name=step.name, specs=[asset_spec(step)], retry_policy=RETRIES)
-    def compute(study: StudyResource) -> dg.MaterializeResult[None]:
+    @dg.multi_asset(
+        name=step.name,
+        specs=[asset_spec(step)],
+        check_specs=[
+            dg.AssetCheckSpec(c.name, asset=step.name, description=c.description)
+            for c in step.checks
+        ],
+        retry_policy=RETRIES,
+    )
+    def compute(study: StudyResource) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
         with study.opened() as opened:
-            return materialization(run_cohort_step(opened, step))
+            outcome = run_cohort_step(opened, step)
+        yield materialization(outcome)
+        for check in step.checks:
+            yield dg.AssetCheckResult(
+                passed=check.flag not in outcome.receipt.flags,
+                check_name=check.name,
+                severity=dg.AssetCheckSeverity.WARN,
+            )
 
     return compute

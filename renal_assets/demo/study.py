@@ -29,9 +29,9 @@ def make_demo_study(root: Path) -> None:
             write_slide(draft := path.with_suffix(".part"), draw_biopsy(scar, seed=number))
             draft.rename(path)
         tables["slides"].append({"slide_id": slide, **patient, "stain": "trichrome"})
-        tables["clinical"].append(
-            {**patient, "egfr": round(100 - 105 * scar + random.normal(0, 8))}
-        )
+        egfr = round(100 - 105 * scar + random.normal(0, 8))
+        age, sex = int(random.integers(25, 80)), random.choice(["female", "male"])
+        tables["clinical"].append({**patient, "age": age, "sex": sex, "egfr": egfr})
         tables["planted"].append({**patient, "scar": round(scar, 3)})
     for name, rows in tables.items():
         if not (path := root / f"{name}.csv").exists():

@@ -108,12 +108,15 @@ class CohortStep(Asset):
         reads: All that it takes from the study's state, beyond the cohort steps that it needs.
         views: Each adds views of its tables to a snapshot.
         swaps_snapshot: Whether the snapshot is rebuilt when it has run.
+        planned_late: Planned only once its inputs are published, as they often turn out the same.
     """
 
     run: Callable[["StudyState", Path], Receipt]
     reads: Callable[["StudyState"], object] = _nothing
     views: tuple[Callable[["Snapshot"], None], ...] = field(default=())
+    checks: tuple[Check, ...] = ()
     swaps_snapshot: bool = False
+    planned_late: bool = False
 
 
 Step = SlideStep | ModelStep | CohortStep

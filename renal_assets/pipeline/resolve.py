@@ -35,7 +35,7 @@ def resolve_cohort(state: StudyState) -> None:
     """Fill in the cohort steps, as far as their inputs are published."""
     reported = read_ledger(state.store, COHORT).reported
     state.fingerprints, state.receipts, state.due = {}, {}, []
-    names = {step.name for step in COHORT_STEPS}
+    names, undecided = {step.name for step in COHORT_STEPS}, set()
     for step in COHORT_STEPS:
         needs = [name for name in step.needs if name in names]
         if all(name in state.receipts for name in needs):
@@ -44,6 +44,9 @@ def resolve_cohort(state: StudyState) -> None:
             found = state.fingerprints[step.name] = fingerprint(step.name, step.version, inputs)
             if receipt := state.store.receipt(step.name, found):
                 state.receipts[step.name] = receipt
+        elif step.planned_late or undecided.intersection(needs):
+            undecided.add(step.name)
+            continue
         if (
             step.name not in state.receipts
             or reported.get(step.name) != state.fingerprints[step.name]

@@ -30,12 +30,16 @@ def run_cohort_step(study: Study, step: CohortStep) -> Outcome:
         found, reused = state.fingerprints[step.name], step.name in state.receipts
         if not reused:
             with store.draft() as folder:
-                store.publish(folder, step.name, found, step.run(state, folder))
+                receipt = step.run(state, folder)
+                resolve_cohort(state)
+                if state.fingerprints.get(step.name) != found:
+                    raise NotReadyError(f"An input of {step.name} changed while it was read.")
+                store.publish(folder, step.name, found, receipt)
             resolve_cohort(state)
         if step.swaps_snapshot:
             with editing_ledger(store, COHORT) as ledger:  # so that a crash leaves the swap due
-                for other in COHORT_STEPS[COHORT_STEPS.index(step) :]:
-                    if other.swaps_snapshot:
+                for other in COHORT_STEPS:
+                    if other.swaps_snapshot and (other is step or other.name not in state.receipts):
                         ledger.reported.pop(other.name, None)
             _swap_snapshot(state)
         with editing_ledger(store, COHORT) as ledger:

@@ -1,6 +1,7 @@
 """Numbers, dates and answers, read a column at a time so that its cells explain each other."""
 
 import datetime as dt
+import functools
 import math
 import re
 import unicodedata
@@ -25,6 +26,11 @@ _DECIMAL = re.compile(r"[+-]?\d*([.,])\d+")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '\u2019])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _YEAR_LAST = re.compile(r"(\d{1,2})([/.\- ]) ?(\d{1,2})\2 ?(\d{4}|\d{2})\b")
+_OTHER_DATE = re.compile(
+    r"\d{4}[-/.年]\d{1,2}[-/.月]\d|(\d{1,2}[-. ]*)?"
+    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-., ]*\d{2}",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -66,6 +72,10 @@ def answer(cell: str) -> bool:
     return _ANSWERS[cell.casefold()]
 
 
+def looks_like_date(cell: str) -> bool:
+    return bool(_YEAR_LAST.match(cell) or _OTHER_DATE.match(cell))
+
+
 def number_parser(sheet: Sheet) -> Callable[[str], float]:
     """Reads numbers with the decimal mark that the sheet is seen to use."""
     marks = {
@@ -83,6 +93,7 @@ def number_parser(sheet: Sheet) -> Callable[[str], float]:
     if not sheet.delimiter and "," in marks:
         marks = {"."}  # in a workbook, true numbers arrive with a point
 
+    @functools.cache
     def number(cell: str) -> float:
         text = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").rstrip("% ")
         if text.startswith(("<", ">", "≤", "≥")):
@@ -112,6 +123,7 @@ def date_parser_for(cells: list[str], order: DateOrder | None) -> Callable[[str]
         seen = {"dmy"}
     known = order or (seen.pop() if len(seen) == 1 else None)
 
+    @functools.cache
     def date(cell: str) -> dt.date:
         text = re.sub("[年月]", "-", unicodedata.normalize("NFKC", cell)).rstrip("日")
         if match := _YEAR_LAST.match(text):

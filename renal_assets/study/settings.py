@@ -3,18 +3,17 @@
 import difflib
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from renal_assets.errors import StudyError
+from renal_assets.study.analysis_settings import Clinical, Prediction, Statistics
+from renal_assets.study.section import Section
 
 DateOrder = Literal["dmy", "mdy"]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+_PRESETS: dict[str, dict[str, dict[str, Any]]] = {"lee2022": {"tiles": {"mpp": 0.25}}}
 
 
 class Tiles(Section):
@@ -51,13 +50,26 @@ class Settings(Section):
     """Every setting, with its default."""
 
     methods: list[Literal["words"]] = Field(["words"], min_length=1, description="what to score")
+    preset: Literal["lee2022"] | None = Field(None, description="a paper's settings as defaults")
     seed: int = Field(0, ge=0, lt=2**32, description="seeds every sample and fit")
     date_order: DateOrder | None = Field(None, description="dmy or mdy, for dates like 03/04/2021")
     tiles: Tiles = Field(default_factory=Tiles)
     encoder: Encoder = Field(default_factory=Encoder)
     words: Words = Field(default_factory=Words)
+    clinical: Clinical = Field(default_factory=Clinical)
+    statistics: Statistics = Field(default_factory=Statistics)
+    prediction: Prediction = Field(default_factory=Prediction)
     ingest: Ingest = Field(default_factory=Ingest)
     compute: Compute = Field(default_factory=Compute)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return given | {
+            section: values | own
+            for section, values in _PRESETS.get(str(given.get("preset")), {}).items()
+            if isinstance(own := given.get(section, {}), dict)
+        }
 
 
 def load_settings(path: Path) -> Settings:
@@ -78,12 +90,13 @@ def load_settings(path: Path) -> Settings:
 
 
 def _explain(error: ErrorDetails) -> str:
-    key = ".".join(str(part) for part in error["loc"] if isinstance(part, str))
+    key = ".".join(str(part) for part in error["loc"] if isinstance(part, str) and part != "[key]")
     if error["type"] != "extra_forbidden":
         return f"{key}: {error['msg'].removeprefix('Value error, ')}."
-    known = _keys(Settings().model_dump())
+    known = _keys(Settings)
     name = key.rpartition(".")[2].lower()
-    close = [other for other in known if other.rpartition(".")[2] == name]
+    alike = [other for other in known if other.rpartition(".")[2] == name]
+    close = difflib.get_close_matches(key.lower(), alike, n=1, cutoff=0)
     close += difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.5)
     if not close:
         return f"{key} is not a setting. The settings are: {', '.join(known)}."
@@ -92,10 +105,11 @@ def _explain(error: ErrorDetails) -> str:
     return f"{key} is not a setting. Did you mean {name}, {where}?"
 
 
-def _keys(values: dict[str, Any], prefix: str = "") -> list[str]:
+def _keys(section: type[Section], prefix: str = "") -> list[str]:
     keys = []
-    for name, value in values.items():
+    for name, field in section.model_fields.items():
         keys.append(prefix + name)
-        if isinstance(value, dict):
-            keys += _keys(value, f"{prefix}{name}.")
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, Section):
+                keys += _keys(kind, f"{prefix}{name}.")
     return keys

@@ -14,7 +14,21 @@ from renal_assets.study.sheets import inert
 from renal_assets.study.slide_list import HEADERS
 
 _FIELDS = {"patient": "patient_id", "biopsy": "biopsy_id", "stain": "stain", "site": "site"}
-_EXAMPLES = {"k": 9, "date_order": "dmy"}
+_EXAMPLES = {
+    "preset": '"lee2022"',
+    "k": "9",
+    "date_order": '"dmy"',
+    "columns": '{ patient_id = "Study no", egfr = "Baseline eGFR" }',
+    "lab_columns": '{ date = "Drawn on" }',
+    "kinds": '{ ward = "nominal" }',
+    "levels": '{ response = ["none", "partial", "complete"] }',
+    "creatinine_unit": '"umol/L"',
+    "covariates": '["age", "sex"]',
+    "primary": '[{ variable = "egfr", feature = "word_03" }]',
+    "survival": '[{ time = "months", event = "kidney_failure" }]',
+    "outcomes": '[{ variable = "upcr", at_least = 1.0 }]',
+    "predictors": '["age", "sex"]',
+}
 
 
 def commented_settings() -> str:
@@ -30,7 +44,7 @@ def _section(section: BaseModel) -> str:
         if isinstance(value, BaseModel):
             lines.append(f"\n[{name}]\n{_section(value)}")
         else:
-            shown = json.dumps(_EXAMPLES[name] if value is None else value)
+            shown = _EXAMPLES.get(name) or json.dumps(value)
             lines.append(f"# {f'{name} = {shown}':<28} # {field.description}\n")
     return "".join(lines)
 

@@ -4,7 +4,18 @@ These modules are imported to plan, so each imports its heavy libraries only whe
 """
 
 from renal_assets.pipeline.declarations import CohortStep, ModelStep, SlideStep
-from renal_assets.pipeline.steps import encoder, scan, score_tables, scores, tiles, words
+from renal_assets.pipeline.steps import (
+    associations,
+    clinical,
+    cohort,
+    encoder,
+    predictions,
+    scan,
+    score_tables,
+    scores,
+    tiles,
+    words,
+)
 
 STAIN_STEPS: tuple[SlideStep | ModelStep, ...] = (
     scan.SLIDE_SCAN,
@@ -20,5 +31,10 @@ SLIDE_ASSETS = tuple(asset for step in SLIDE_STEPS for asset in step.assets)
 
 COHORT_STEPS: tuple[CohortStep, ...] = (
     scores.patient_scores(SLIDE_ASSETS),
+    clinical.CLINICAL_DATA,
+    cohort.ANALYSIS_COHORT,
     score_tables.SCORE_TABLES,
+    associations.CLINICAL_ASSOCIATIONS,
+    predictions.OUTCOME_PREDICTIONS,
+    associations.ASSOCIATION_TABLES,
 )

@@ -92,14 +92,15 @@ def _run(state: StudyState, folder: Path) -> Receipt:
     SLIDES.write_rows(folder, slide_rows(state))
     MODELS.write_rows(folder, _model_rows(state))
     statuses = Counter(slide.status for slide in state.slides.values())
-    return Receipt(facts={f"slides_{status}": count for status, count in sorted(statuses.items())})
+    facts = {f"slides_{status}": count for status, count in sorted(statuses.items())}
+    return Receipt(facts=facts, content="the statistics come after these tables, but read none")
 
 
 SCORE_TABLES = CohortStep(
     name="score_tables",
-    description="results/renal.duckdb, swapped in whole: slides, tiles, scores, models.",
+    description="results/renal.duckdb, swapped in whole: slides, tiles, scores, clinical, models.",
     group="cohort",
-    needs=("patient_scores",),
+    needs=("patient_scores", "clinical_data", "analysis_cohort"),
     reads=lambda state: (slide_rows(state), _model_rows(state)),
     run=_run,
     tables=(SLIDES, MODELS),

@@ -1,0 +1,82 @@
+"""The patients that the statistics see: one biopsy each, with its scores and clinical values."""
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel, Field
+
+from renal_assets.pipeline.state import StudyState
+from renal_assets.statistics.variables import Variable
+from renal_assets.study.clinical.load import no_such_variable
+from renal_assets.study.clinical.records import Column, find_column
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FILE = "cohort.json"
+
+
+class Patient(BaseModel):
+    """`scores` is by method and feature."""
+
+    biopsy_id: str
+    site: str | None
+    values: dict[str, float | str | None]
+    holds: dict[str, str]
+    scores: dict[str, dict[str, float]]
+
+
+class StainCohort(BaseModel):
+    """One stain's patients by id, the study's variables, and each method's model."""
+
+    columns: dict[str, Column]
+    patients: dict[str, Patient] = Field(default_factory=dict)
+    model_ids: dict[str, str | None] = Field(default_factory=dict)
+
+    def variable(self, typed: str, among: Collection[str] | None = None) -> Variable:
+        """By name or header. It is held up if the value of a patient (`among` these) is."""
+        column = find_column(self.columns, typed)
+        if column is None:
+            return Variable(typed, held=no_such_variable(typed))
+        if column.kind == "date" or column.kind == "text":
+            held = f"It is read as {column.kind}. Set its kind under [clinical] in study.toml."
+            return Variable(column.name, "nominal", held=held)
+        ids = self.patients if among is None else among
+        holds = filter(None, (self.patients[id_].holds.get(column.name) for id_ in ids))
+        return Variable(column.name, column.kind, column.levels, next(holds, None))
+
+    def variables(self) -> list[Variable]:
+        """All that can be tested."""
+        return [self.variable(n) for n, c in self.columns.items() if c.kind not in ("date", "text")]
+
+    def clinical(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        columns = {
+            name: pd.Series(
+                {id_: patient.values.get(name) for id_, patient in self.patients.items()},
+                dtype=float if column.kind == "continuous" else object,
+            )
+            for name, column in self.columns.items()
+        }
+        return pd.DataFrame(columns, index=list(self.patients))
+
+    def scores(self, method: str) -> "pd.DataFrame":
+        import pandas as pd
+
+        rows = [patient.scores.get(method, {}) for patient in self.patients.values()]
+        return pd.DataFrame(rows, index=list(self.patients), dtype=float)
+
+
+class Cohort(BaseModel):
+    stains: dict[str, StainCohort] = Field(default_factory=dict)
+
+    def everyone(self) -> StainCohort | None:
+        """The patients of any stain."""
+        patients = {k: v for stain in self.stains.values() for k, v in stain.patients.items()}
+        first = next(iter(self.stains.values()), None)
+        return first and StainCohort(columns=first.columns, patients=dict(sorted(patients.items())))
+
+
+def published_cohort(state: StudyState) -> Cohort:
+    return Cohort.model_validate_json((state.result("analysis_cohort") / FILE).read_bytes())

@@ -1,0 +1,140 @@
+"""Every score against every clinical variable."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from renal_assets.pipeline.analysed import StainCohort, published_cohort
+from renal_assets.pipeline.declarations import CohortStep
+from renal_assets.pipeline.state import StudyState
+from renal_assets.results.store import Receipt
+from renal_assets.results.tables import Table
+from renal_assets.statistics.variables import Survival
+from renal_assets.study.analysis_settings import PrimaryTest, Statistics, TimeToEvent
+from renal_assets.study.clinical.headers import GRADES
+from renal_assets.study.stains import stain_name
+
+if TYPE_CHECKING:
+    from renal_assets.statistics.associations import Analysis
+
+Row = dict[str, Any]
+ASSOCIATIONS = Table(
+    "associations",
+    "A row per test, with each patient counted once.",
+    {
+        "stain": ("VARCHAR", "The stain; NULL for the MEST-C grades."),
+        "method": ("VARCHAR", "The method that gave the score, or mest_c for the grades."),
+        "feature": ("VARCHAR", "The score, or the grade."),
+        "variable": ("VARCHAR", "The column of clinical; for cox, the event's."),
+        "test": ("VARCHAR", "linear, anova, dunnett or cox."),
+        "level": ("VARCHAR", "The group compared with the reference; for cox, the event."),
+        "reference": ("VARCHAR", "The group that level is compared with."),
+        "covariates": ("VARCHAR", "What the test adjusts for."),
+        "role": ("VARCHAR", "primary if study.toml declares the test, otherwise exploratory."),
+        "n": ("INTEGER", "Patients in the test."),
+        "n_events": ("INTEGER", "For cox, the events among them."),
+        "estimate": (
+            "DOUBLE",
+            "linear: the variable's change per unit of score. anova, dunnett: the mean at level "
+            "less that at reference. cox: the log hazard ratio per unit of score.",
+        ),
+        "se": ("DOUBLE", "The estimate's standard error."),
+        "ci_low": ("DOUBLE", "Lower 95% limit; for dunnett, simultaneous over the levels."),
+        "ci_high": ("DOUBLE", "Upper 95% limit; for dunnett, simultaneous over the levels."),
+        "score_sd": ("DOUBLE", "Multiply estimate by this for the effect of one deviation."),
+        "p": ("DOUBLE", "Two-sided; for dunnett, adjusted over the levels."),
+        "p_bonferroni": (
+            "DOUBLE",
+            "Corrected over one stain and method's features, for one variable.",
+        ),
+        "p_bh": ("DOUBLE", "Benjamini-Hochberg, over all of the study's tests."),
+        "p_holm": ("DOUBLE", "Holm, over the primary tests."),
+        "r2": ("DOUBLE", "The variance that the model explains, covariates included."),
+        "p_proportional": (
+            "DOUBLE",
+            "For cox: small if the score's hazard ratio drifts with time.",
+        ),
+        "caution": ("VARCHAR", "What weakens the estimate."),
+        "reason": ("VARCHAR", "Why there is no estimate."),
+        "model_id": ("VARCHAR", "The model that gave the score."),
+    },
+)
+
+
+def _survival(cohort: StainCohort, declared: TimeToEvent) -> Survival:
+    time, event = cohort.variable(declared.time), cohort.variable(declared.event)
+    level = event.positive_level(declared.level)
+    if time.kind != "continuous" and not all(level.isdigit() for level in time.levels):
+        time = replace(time, held=time.held or "A time to an event must be a number.")
+    if level is None:
+        fix = f"Give the level that is the event in study.toml: one of {', '.join(event.levels)}."
+        event = replace(event, held=event.held or fix)
+    return Survival(time, event, level or "")
+
+
+def _analysis(cohort: StainCohort, settings: Statistics) -> "Analysis":
+    from renal_assets.statistics.associations import Analysis
+
+    survivals = [_survival(cohort, declared) for declared in settings.survival]
+    # A censored time is no measurement, and egfr_decline repeats egfr_slope.
+    untested = {"egfr_decline", *(v.name for s in survivals for v in (s.time, s.event))}
+    variables = [variable for variable in cohort.variables() if variable.name not in untested]
+    covariates = list(dict.fromkeys(map(cohort.variable, settings.covariates)))
+    return Analysis(cohort.clinical(), variables, covariates, survivals)
+
+
+def _mark_primary(rows: list[Row], test: PrimaryTest, cohort: StainCohort) -> None:
+    wanted = test.model_dump(exclude_none=True) | {"variable": cohort.variable(test.variable).name}
+    if test.stain:
+        wanted["stain"] = stain_name(test.stain)
+    matching = [row for row in rows if wanted.items() <= row.items()]
+    if "method" not in wanted and "feature" not in wanted:
+        matching = [row for row in matching if row["method"] != "mest_c"]
+    for row in matching:
+        row["role"] = "primary"
+    if not matching:
+        reason = "study.toml declares this primary test, but there is no such score or variable."
+        rows.append({"method": None} | wanted | {"role": "primary", "reason": reason})
+
+
+def _run(state: StudyState, folder: Path) -> Receipt:
+    cohort, settings = published_cohort(state), state.study.settings.statistics
+    rows: list[Row] = []
+    for name, stain in cohort.stains.items():
+        analysis = _analysis(stain, settings)
+        for method, model_id in stain.model_ids.items():
+            labels = {"stain": name, "method": method, "model_id": model_id, "role": "exploratory"}
+            rows += [row | labels for row in analysis.test_scores(stain.scores(method))]
+    if everyone := cohort.everyone():
+        from renal_assets.statistics.associations import correct
+
+        grades = [variable for variable in everyone.variables() if variable.name in GRADES]
+        labels = {"method": "mest_c", "role": "exploratory"}
+        rows += [row | labels for row in _analysis(everyone, settings).test_grades(grades)]
+        for test in settings.primary:
+            _mark_primary(rows, test, everyone)
+        correct(rows)
+    ASSOCIATIONS.write_rows(folder, rows)
+    tested = sum("p" in row for row in rows)
+    return Receipt(facts={"n_tests": tested, "n_without_estimate": len(rows) - tested})
+
+
+CLINICAL_ASSOCIATIONS = CohortStep(
+    name="clinical_associations",
+    description="Linear models, ANOVA with Dunnett's contrasts and Cox models, corrected.",
+    group="statistics",
+    needs=("analysis_cohort", "score_tables"),
+    settings=lambda study: study.settings.model_dump(include={"statistics"}),
+    run=_run,
+    tables=(ASSOCIATIONS,),
+    planned_late=True,
+)
+
+ASSOCIATION_TABLES = CohortStep(
+    name="association_tables",
+    description="results/renal.duckdb, swapped in again with the associations and predictions.",
+    group="statistics",
+    needs=("clinical_associations", "outcome_predictions"),
+    run=lambda _state, _folder: Receipt(),
+    swaps_snapshot=True,
+)

@@ -1,0 +1,174 @@
+"""Who is in the statistics, what they are like, and how their scores change."""
+
+import datetime as dt
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from renal_assets.pipeline.analysed import FILE, Cohort, Patient, StainCohort
+from renal_assets.pipeline.declarations import CohortStep
+from renal_assets.pipeline.state import StudyState
+from renal_assets.pipeline.steps.clinical import biopsies_with_slides, published_clinical
+from renal_assets.pipeline.steps.scores import BIOPSY, FEATURE, SCORES
+from renal_assets.results.fingerprints import bytes_digest
+from renal_assets.results.store import Receipt
+from renal_assets.results.tables import Table
+from renal_assets.study.clinical.records import ClinicalData
+
+Row = dict[str, Any]
+Scores = dict[tuple[str, str, str], list[Row]]
+"""Rows of scores by patient, biopsy and stain."""
+
+COHORT = Table(
+    "cohort",
+    "A row per patient and stain, and per slide of no patient: who is in the statistics.",
+    {
+        **BIOPSY,
+        "stain": FEATURE["stain"],
+        "included": ("BOOLEAN", "Whether this biopsy stands for the patient in the statistics."),
+        "reason": ("VARCHAR", "Why not."),
+    },
+)
+BASELINE = Table(
+    "baseline_characteristics",
+    "The included patients of each stain: a row per continuous variable, or per level.",
+    {
+        "stain": FEATURE["stain"],
+        "variable": ("VARCHAR", "The column of clinical."),
+        "level": ("VARCHAR", "The level; NULL for a continuous variable."),
+        "n": ("INTEGER", "Patients with a value."),
+        "n_missing": ("INTEGER", "Patients without one."),
+        "count": ("INTEGER", "Patients at this level."),
+        "percent": ("DOUBLE", "count as a percentage of n."),
+        "mean": ("DOUBLE", "The mean."),
+        "sd": ("DOUBLE", "The sample standard deviation."),
+        "q1": ("DOUBLE", "The lower quartile."),
+        "median": ("DOUBLE", "The median."),
+        "q3": ("DOUBLE", "The upper quartile."),
+        "reason": ("VARCHAR", "Why there are no figures."),
+    },
+)
+CHANGES = Table(
+    "score_changes",
+    "A row per feature and pair of a patient's successive biopsies in one stain.",
+    {
+        "patient_id": ("VARCHAR", "The patient."),
+        **FEATURE,
+        "from_biopsy": ("VARCHAR", "The earlier biopsy."),
+        "to_biopsy": ("VARCHAR", "The later biopsy."),
+        "days": ("INTEGER", "The days between them."),
+        "from_score": ("DOUBLE", "The earlier score."),
+        "to_score": ("DOUBLE", "The later score."),
+        "change": ("DOUBLE", "to_score less from_score."),
+        "reason": ("VARCHAR", "Why there is no change to show."),
+    },
+)
+
+
+def _run(state: StudyState, folder: Path) -> Receipt:
+    data, scores = published_clinical(state), defaultdict(list)
+    for row in SCORES.read(state.result("patient_scores")).to_pylist():
+        scores[row["patient_id"], row["biopsy_id"], row["stain"]].append(row)
+    cohort = Cohort()
+    COHORT.write_rows(folder, list(_enrol(cohort, state, data, scores)))
+    CHANGES.write_rows(folder, list(_changes(state, data, scores)))
+    baseline: list[Row] = []
+    for name, stain in cohort.stains.items():
+        from renal_assets.statistics.descriptives import describe
+
+        baseline += [row | {"stain": name} for row in describe(stain.clinical(), stain.variables())]
+    BASELINE.write_rows(folder, baseline)
+    content = cohort.model_dump_json().encode()
+    (folder / FILE).write_bytes(content)
+    facts = {f"{name} patients": len(stain.patients) for name, stain in cohort.stains.items()}
+    return Receipt(facts=facts, content=bytes_digest(content))
+
+
+def _slides(state: StudyState) -> list[tuple[str, str, str, str]]:
+    """Patient, biopsy, stain and site, with "" for none."""
+    rows = (entry.details for entry in state.inventory.slides.values())
+    return sorted(
+        {(r.patient_id or "", r.biopsy_id, r.stain, r.site or "") for r in rows if not r.exclude}
+    )
+
+
+def _enrol(cohort: Cohort, state: StudyState, data: ClinicalData, scores: Scores) -> Iterator[Row]:
+    """Fill `cohort`, and give the rows that say who is in it."""
+    index = {record.patient_id: record for record in data.records if record.is_index}
+    tested = [name for name, column in data.columns.items() if column.kind not in ("date", "text")]
+    sites, stains = defaultdict(set), set()
+    for patient, biopsy, stain, site in _slides(state):
+        sites[patient, biopsy, stain] |= {site} - {""}
+        if patient:
+            stains.add((patient, stain))
+        else:
+            reason = "slides.csv gives this slide to no patient."
+            yield {"biopsy_id": biopsy, "stain": stain, "included": False, "reason": reason}
+    for patient, stain in sorted(stains):
+        row: Row = {"patient_id": patient, "stain": stain, "included": False}
+        if (record := index.get(patient)) is None:
+            yield row | {"reason": data.left_out[patient]}
+            continue
+        key, row["biopsy_id"] = (patient, record.biopsy_id or "", stain), record.biopsy_id
+        if key not in scores:
+            yield row | {"reason": "The index biopsy has no scored slide of this stain."}
+            continue
+        own = cohort.stains.setdefault(stain, StainCohort(columns=data.columns))
+        values: dict[str, Any] = record.values
+        by_method: dict[str, dict[str, float]] = {}
+        for score in scores[key]:
+            by_method.setdefault(score["method"], {})[score["feature"]] = score["score"]
+            own.model_ids[score["method"]] = score["model_id"]
+        own.patients[patient] = Patient(
+            biopsy_id=key[1],
+            site=" + ".join(sorted(sites[key])) or values.get("site"),
+            values={name: values.get(name) for name in tested},
+            holds=record.holds,
+            scores=by_method,
+        )
+        yield row | {"included": True}
+    with_slides = {patient for patient, _ in stains}
+    for patient in sorted({record.patient_id for record in data.records} - with_slides):
+        yield {"patient_id": patient, "included": False, "reason": "The patient has no slide."}
+
+
+def _changes(state: StudyState, data: ClinicalData, scores: Scores) -> Iterator[Row]:
+    dates, biopsies = biopsies_with_slides(state), defaultdict(list)
+    for record in data.records:
+        if record.has_slides and (date := record.values.get("biopsy_date")):
+            dates[record.patient_id][record.biopsy_id or ""] = dt.date.fromisoformat(str(date))
+    for patient, biopsy, stain in scores:
+        if patient is not None:
+            biopsies[patient, stain].append(biopsy)
+    for (patient, stain), own in biopsies.items():
+        shared = {"patient_id": patient, "stain": stain}
+        days = {date.toordinal(): biopsy for biopsy in own if (date := dates[patient][biopsy])}
+        if len(days) < len(own) > 1:
+            yield shared | {"reason": "The biopsies' order is not known. Give each its own date."}
+            continue
+        for (start, earlier), (end, later) in itertools.pairwise(sorted(days.items())):
+            before = {
+                (r["method"], r["feature"]): r["score"] for r in scores[patient, earlier, stain]
+            }
+            pair = shared | {"from_biopsy": earlier, "to_biopsy": later, "days": end - start}
+            for row in scores[patient, later, stain]:
+                if (first := before.get((row["method"], row["feature"]))) is not None:
+                    values = {
+                        "from_score": first,
+                        "to_score": row["score"],
+                        "change": row["score"] - first,
+                    }
+                    yield pair | {"method": row["method"], "feature": row["feature"]} | values
+
+
+ANALYSIS_COHORT = CohortStep(
+    name="analysis_cohort",
+    description="Each patient's index biopsy with its scores and clinical values, and who is left out.",
+    group="cohort",
+    needs=("patient_scores", "clinical_data"),
+    reads=_slides,
+    run=_run,
+    tables=(COHORT, BASELINE, CHANGES),
+)

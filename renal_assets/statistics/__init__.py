@@ -1,0 +1,1 @@
+"""Kidney function, associations and prediction, on arrays and data frames."""

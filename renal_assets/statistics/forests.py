@@ -1,0 +1,101 @@
+"""A random forest on named features, which learns its imputation from its training patients."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.impute import SimpleImputer
+
+from renal_assets.statistics.design import Floats, indicators
+from renal_assets.statistics.variables import Variable
+
+Rows = NDArray[np.intp]
+TREES = 100
+_SHUFFLES = 3
+
+
+@dataclass(frozen=True)
+class Features:
+    """A matrix with NaN for what is missing. `owners` gives each column's index in `names`."""
+
+    names: tuple[str, ...]
+    matrix: Floats
+    owners: Rows
+
+    @classmethod
+    def of(cls, patients: pd.DataFrame, variables: Sequence[Variable]) -> Self:
+        """A nominal variable takes a column per level; any other takes one."""
+        blocks = []
+        for variable in variables:
+            values = patients[variable.name]
+            if variable.kind == "continuous":
+                block = values.to_numpy(float, copy=True)[:, None]
+            else:
+                block = indicators(values, variable.levels)
+                if variable.kind != "nominal":
+                    block = block @ np.arange(len(variable.levels), dtype=float)[:, None]
+            block[values.isna().to_numpy()] = np.nan
+            blocks.append(block)
+        owners = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
+        return cls(tuple(variable.name for variable in variables), np.hstack(blocks), owners)
+
+
+class Forest:
+    """Fitted to the patients `rows`, on the features whose indices are `chosen`."""
+
+    def __init__(
+        self,
+        features: Features,
+        chosen: Rows,
+        truth: NDArray[np.bool_],
+        rows: Rows,
+        seed: int,
+        out_of_bag: bool = False,
+    ) -> None:
+        columns = np.isin(features.owners, chosen)
+        self.chosen, self._owners, self._seed = chosen, features.owners[columns], seed
+        imputer = SimpleImputer(strategy="median", keep_empty_features=True)
+        matrix = features.matrix[:, columns]
+        self._matrix = imputer.fit(matrix[rows]).transform(matrix).astype(np.float32)
+        self._truth, self._trained_share = truth, truth[rows].mean()
+        self._forest = RandomForestClassifier(TREES, oob_score=out_of_bag, random_state=seed)
+        self._forest.fit(self._matrix[rows], truth[rows])
+
+    def predict(self, rows: Rows) -> Floats:
+        """Probabilities, moved from the training patients' prevalence to the whole cohort's.
+
+        Otherwise a fold that holds more cases would score all of them lower.
+        """
+        votes, share = self._votes(self._matrix[rows]), self._truth.mean()
+        case = votes * share / self._trained_share
+        return np.asarray(case / (case + (1 - votes) * (1 - share) / (1 - self._trained_share)))
+
+    def out_of_bag(self) -> Floats:
+        return np.asarray(self._forest.oob_decision_function_[:, 1])
+
+    def gini(self) -> Floats:
+        """The share of the fall in impurity that is owed to each of `chosen`."""
+        return np.bincount(self._owners, self._forest.feature_importances_)[self.chosen]
+
+    def permutation(self, rows: Rows) -> Floats:
+        """For each of `chosen`, the rise in the Brier score of `rows`, summed over them, when
+        its values are taken from other patients."""
+        random, own = np.random.default_rng(self._seed), np.tile(rows, _SHUFFLES)
+        intact = self._matrix[own]
+        donors = self._matrix[random.integers(len(self._matrix), size=len(own))]
+
+        def loss(matrix: NDArray[np.float32]) -> float:
+            return float(((self._votes(matrix) - self._truth[own]) ** 2).sum() / _SHUFFLES)
+
+        swapped = [np.where(self._owners == feature, donors, intact) for feature in self.chosen]
+        votes = self._votes(np.vstack(swapped)).reshape(len(swapped), -1)
+        return np.asarray(((votes - self._truth[own]) ** 2).sum(axis=1) / _SHUFFLES - loss(intact))
+
+    def _votes(self, matrix: NDArray[np.float32]) -> Floats:
+        # The forest's own predict_proba spends most of its time on dispatch at these sizes.
+        trees = self._forest.estimators_
+        return np.asarray(sum(tree.tree_.predict(matrix)[:, 1] for tree in trees) / len(trees))

@@ -1,0 +1,81 @@
+"""The parts of study.toml that say how to read clinical data, and what to do with it."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from renal_assets.study.section import Section
+
+Role = Literal[
+    "patient_id", "biopsy_id", "biopsy_date", "birth_date", "site", "age", "sex", "race",
+    "diagnosis", "creatinine", "egfr", "egfr_one_year", "egfr_slope", "urine_protein", "upcr",
+    "dialysis", "dialysis_date", "transplant", "transplant_date", "kidney_failure",
+    "kidney_failure_date", "mest_c_all", "mest_m", "mest_e", "mest_s", "mest_t", "mest_c",
+]  # fmt: skip
+LabRole = Literal["patient_id", "date", "creatinine", "egfr"]
+Window = Annotated[list[int], Field(min_length=2, max_length=2)]
+Level = str | int
+
+
+class Clinical(Section):
+    columns: dict[Role, str] = Field({}, description="which column of clinical.csv is which")
+    lab_columns: dict[LabRole, str] = Field({}, description="the same for labs.csv")
+    kinds: dict[str, Literal["continuous", "binary", "ordered", "nominal", "text"]] = Field(
+        {}, description="a variable's kind; text is not tested"
+    )
+    levels: dict[str, list[Level]] = Field({}, description="levels in order, the reference first")
+    creatinine_unit: Literal["mg/dL", "µmol/L", "umol/L"] | None = Field(
+        None, description="mg/dL or umol/L, where the header does not say"
+    )
+    egfr_equation: Literal[2009, 2021] = Field(2021, description="the year of CKD-EPI, or 2009")
+    index_biopsy: Literal["first", "last"] = Field("first", description="or last: the one tested")
+    baseline_days: Window = Field([-90, 14], description="where the slope starts, from the biopsy")
+    follow_up_days: Window = Field([275, 455], description="where it ends")
+
+    @model_validator(mode="after")
+    def _windows_in_order(self) -> Self:
+        (first, second), (third, fourth) = self.baseline_days, self.follow_up_days
+        if not (first <= second < third <= fourth and third > 0):
+            raise ValueError("baseline_days must end before follow_up_days, each as [from, to]")
+        return self
+
+
+class PrimaryTest(Section):
+    """What is not given matches everything."""
+
+    variable: str
+    feature: str | None = None
+    method: str | None = None
+    stain: str | None = None
+
+
+class TimeToEvent(Section):
+    time: str
+    event: str
+    level: Level | None = None
+
+
+class Statistics(Section):
+    covariates: list[str] = Field([], description="variables that every association adjusts for")
+    primary: list[PrimaryTest] = Field([], description="tests chosen before seeing the results")
+    survival: list[TimeToEvent] = Field([], description="outcomes for Cox models")
+
+
+class Outcome(Section):
+    variable: str
+    at_least: float | None = None
+    below: float | None = None
+    level: Level | None = None
+    predictors: list[str] | None = None
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if sum(rule is not None for rule in (self.at_least, self.below, self.level)) > 1:
+            raise ValueError("Give only one of at_least, below and level")
+        return self
+
+
+class Prediction(Section):
+    outcomes: list[Outcome] = Field([], description="besides eGFR >= 60 and slope >= 0")
+    predictors: list[str] | None = Field(None, description="clinical ones; unset, the paper's")
+    repeats: int = Field(3, ge=1, le=100, description="rounds of cross-validation")

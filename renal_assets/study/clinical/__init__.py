@@ -1,0 +1,1 @@
+"""clinical.csv and labs.csv, read into a record per biopsy."""

@@ -1,0 +1,114 @@
+"""clinical.csv into columns, and a record for each of its rows."""
+
+import dataclasses
+from collections import defaultdict
+from pathlib import Path
+
+from renal_assets.study.cells import is_blank
+from renal_assets.study.clinical.headers import CLINICAL, read_with_roles
+from renal_assets.study.clinical.kinds import ColumnReader, Reading
+from renal_assets.study.clinical.records import (
+    ClinicalData,
+    Column,
+    Record,
+    find_column,
+    variable_name,
+)
+from renal_assets.study.clinical.staples import is_whole_mest, read_staple, split_mest
+from renal_assets.study.settings import Settings
+from renal_assets.study.sheets import Sheet
+
+_RESERVED = {"is_index", "has_slides", "egfr_decline", *CLINICAL}
+_FOOTERS = {"total", "sum", "mean", "average", "median", "sd", "min", "max", "count"}
+
+
+def read_clinical_table(path: Path, settings: Settings, data: ClinicalData) -> None:
+    """Add the file's columns, rows and problems to `data`."""
+    named = {str(role): header for role, header in settings.clinical.columns.items()}
+    sheet, roles = read_with_roles(path, CLINICAL, named)
+    sheet = _patients_rows(sheet, roles["patient_id"], data)
+    if "mest_c" in roles and is_whole_mest(sheet.columns[roles["mest_c"]]):
+        roles["mest_c_all"] = roles.pop("mest_c")
+    biopsies = sheet.columns.get(roles.get("biopsy_id", ""), [""] * len(sheet.row_numbers))
+    records = [
+        Record(patient, None if is_blank(biopsy) else biopsy, where=f"{sheet.name}, row {number}")
+        for patient, biopsy, number in zip(
+            sheet.columns[roles["patient_id"]], biopsies, sheet.row_numbers, strict=True
+        )
+    ]
+    for column, reading in _read_columns(sheet, roles, settings, data):
+        data.columns[column.name] = column
+        for record, value in zip(records, reading.cells.values, strict=True):
+            record.values[column.name] = value
+        for index, reason in reading.cells.problems.items():
+            records[index].hold(column.name, f"{sheet.where(index, column.header or '')}: {reason}")
+        data.problems += summarized(sheet, column.header or "", reading.cells.problems)
+    data.records += records
+
+
+def summarized(sheet: Sheet, header: str, problems: dict[int, str]) -> list[str]:
+    """A line for each kind of problem in a column, with its first rows."""
+    by_reason = defaultdict(list)
+    for index, reason in sorted(problems.items()):
+        by_reason[reason].append(index)
+    lines = []
+    for reason, (first, *others) in by_reason.items():
+        rows = ", ".join(str(sheet.row_numbers[index]) for index in others[:20])
+        rows += f" and {len(others) - 20} more" if len(others) > 20 else ""
+        lines.append(f"{sheet.where(first, header)}: {reason}" + (rows and f" Also in row {rows}."))
+    return lines
+
+
+def _patients_rows(sheet: Sheet, id_header: str, data: ClinicalData) -> Sheet:
+    ids = sheet.columns[id_header]
+    skipped = {
+        index: "This names no patient, so the row is left out."
+        for index, cell in enumerate(ids)
+        if is_blank(cell) or cell.casefold().rstrip(":") in _FOOTERS
+    }
+    data.notices += summarized(sheet, id_header, skipped)
+    kept = [index for index in range(len(ids)) if index not in skipped]
+    return dataclasses.replace(
+        sheet,
+        columns={header: [cells[i] for i in kept] for header, cells in sheet.columns.items()},
+        row_numbers=[sheet.row_numbers[i] for i in kept],
+    )
+
+
+def _read_columns(
+    sheet: Sheet, roles: dict[str, str], settings: Settings, data: ClinicalData
+) -> list[tuple[Column, Reading]]:
+    reader, clinical = ColumnReader(sheet, settings.date_order), settings.clinical
+    role_of = {header: role for role, header in roles.items()}
+    plain: dict[str, Column] = {}
+    for header in sheet.columns:
+        name = role_of.get(header) or _free_name(variable_name(header), {*_RESERVED, *plain})
+        if name not in ("patient_id", "biopsy_id"):
+            plain[name] = Column(name, "text", f"{sheet.name}, column {header}", header)
+    for typed in (*clinical.kinds, *clinical.levels):
+        if find_column(plain, typed) is None:
+            data.problems.append(f"study.toml: {sheet.name} has no column {typed}.")
+    kinds = {find_column(plain, typed): kind for typed, kind in clinical.kinds.items()}
+    orders = {find_column(plain, typed): order for typed, order in clinical.levels.items()}
+    found = []
+    for column in plain.values():
+        header, unit = column.header or "", None
+        if column.name == "mest_c_all":
+            readings = [(n, r) for n, r in split_mest(sheet.columns[header]) if n not in roles]
+        else:
+            if column.name in roles:
+                reading, unit = read_staple(reader, column.name, header, clinical)
+            else:
+                reading = reader.infer(header, column.name)
+            if kinds.get(column, reading.kind) != reading.kind or column in orders:
+                levels = [str(level) for level in orders.get(column, ())]
+                reading, unit = reader.read_as(header, kinds.get(column), levels), None
+            readings = [(column.name, reading)]
+        source = column.source + (f", in {unit}" if unit else "")
+        found += [(Column(n, r.kind, source, header, r.levels), r) for n, r in readings]
+    return found
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    candidates = (f"{name}_{number}" for number in range(2, len(taken) + 3))
+    return next(candidate for candidate in (name, *candidates) if candidate not in taken)
