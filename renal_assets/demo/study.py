@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from renal_assets.demo.biopsy import draw_biopsy, write_slide
+from renal_assets.demo.biopsy import MPP, draw_biopsy, write_slide
 from renal_assets.errors import StudyError
 
 PATIENTS = 24
@@ -21,6 +21,8 @@ def make_demo_study(root: Path) -> None:
         raise StudyError(f"{root} is not empty. Give the demo a new folder.")
     (root / "slides").mkdir(parents=True, exist_ok=True)
     (root / "SYNTHETIC.txt").write_text(_NOTE, encoding="utf-8")
+    if not (settings := root / "study.toml").exists():
+        settings.write_text(f"[tiles]\nmpp = {MPP}\n", encoding="utf-8")
     random = np.random.default_rng(0)
     tables: dict[str, list[dict[str, object]]] = {"slides": [], "clinical": [], "planted": []}
     for number, scar in enumerate(random.permutation(np.linspace(0.05, 0.7, PATIENTS)), start=1):

@@ -35,7 +35,8 @@ def resolve_cohort(state: StudyState) -> None:
     """Fill in the cohort steps, as far as their inputs are published."""
     reported = read_ledger(state.store, COHORT).reported
     state.fingerprints, state.receipts, state.due = {}, {}, []
-    names, undecided = {step.name for step in COHORT_STEPS}, set()
+    names = {step.name for step in COHORT_STEPS}
+    undecided: set[str] = set()
     for step in COHORT_STEPS:
         needs = [name for name in step.needs if name in names]
         if all(name in state.receipts for name in needs):

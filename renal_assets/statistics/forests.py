@@ -79,7 +79,8 @@ class Forest:
 
     def gini(self) -> Floats:
         """The share of the fall in impurity that is owed to each of `chosen`."""
-        return np.bincount(self._owners, self._forest.feature_importances_)[self.chosen]
+        totals = np.bincount(self._owners, self._forest.feature_importances_)
+        return np.asarray(totals[self.chosen], float)
 
     def permutation(self, rows: Rows) -> Floats:
         """For each of `chosen`, the rise in the Brier score of `rows`, summed over them, when

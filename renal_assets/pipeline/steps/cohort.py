@@ -98,7 +98,8 @@ def _enrol(cohort: Cohort, state: StudyState, data: ClinicalData, scores: Scores
     """Fill `cohort`, and give the rows that say who is in it."""
     index = {record.patient_id: record for record in data.records if record.is_index}
     tested = [name for name, column in data.columns.items() if column.kind not in ("date", "text")]
-    sites, stains = defaultdict(set), set()
+    sites: dict[tuple[str, str, str], set[str]] = defaultdict(set)
+    stains = set()
     for patient, biopsy, stain, site in _slides(state):
         sites[patient, biopsy, stain] |= {site} - {""}
         if patient:
@@ -165,7 +166,7 @@ def _changes(state: StudyState, data: ClinicalData, scores: Scores) -> Iterator[
 
 ANALYSIS_COHORT = CohortStep(
     name="analysis_cohort",
-    description="Each patient's index biopsy with its scores and clinical values, and who is left out.",
+    description="Each patient's index biopsy with its scores and values, and who is left out.",
     group="cohort",
     needs=("patient_scores", "clinical_data"),
     reads=_slides,

@@ -56,7 +56,8 @@ def _match_labs(labs: Labs, data: ClinicalData, slides: Mapping[str, Biopsies]) 
     """Spell each patient as the other tables do, and give a record to one that has none."""
     with_slides = IdMatcher(slides)
     listed = {with_slides.match(r.patient_id) or r.patient_id for r in data.records}
-    with_rows, rows = IdMatcher(listed), defaultdict(list)
+    with_rows = IdMatcher(listed)
+    rows: dict[str, list[Record]] = defaultdict(list)
     for typed, own in labs.rows.items():
         rows[with_slides.match(typed) or with_rows.match(typed) or typed] += own
     labs.rows = rows

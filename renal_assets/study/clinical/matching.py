@@ -59,7 +59,7 @@ def _match_patient(
         record.is_index = record.has_slides and record.biopsy_id == index
     if not any(record.is_index for record in records):
         data.left_out[patient] = (
-            f"No clinical row has the biopsy_id or the date of the {index_rule} biopsy in slides.csv."
+            f"No clinical row has the biopsy_id or date of the {index_rule} biopsy in slides.csv."
         )
 
 
