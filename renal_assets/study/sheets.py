@@ -11,8 +11,6 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import charset_normalizer
-
 from renal_assets.errors import BadInputError
 
 MAX_BYTES = 50_000_000
@@ -126,11 +124,11 @@ def _trimmed(cell: str) -> str:
 
 def _splittings(path: Path) -> Iterator[tuple[str, Iterable[list[str]]]]:
     """The file split by each delimiter in turn. The right one shows the id column's header."""
-    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if text is None:
-        raise BadInputError(f"{path.name} is not text that can be read. Save it as CSV UTF-8.")
+    from bs4.dammit import UnicodeDammit
+
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
     for delimiter in ",;\t|":
-        lines = io.StringIO(str(text), newline="")
+        lines = io.StringIO(text, newline="")
         yield delimiter, csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 

@@ -1,6 +1,7 @@
 """Spellings of one stain are one stain."""
 
 import re
+import unicodedata
 
 UNSPECIFIED = "unspecified"
 
@@ -16,5 +17,5 @@ _STAINS = {key: stain for stain, keys in _SPELLINGS.items() for key in keys.spli
 
 def stain_name(spelling: str) -> str:
     """The usual name of a kidney stain. Any other is upper-cased, without its punctuation."""
-    key = re.sub(r"[\W_]", "", spelling.casefold())
+    key = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", spelling).casefold())
     return _STAINS.get(key, key.upper() or UNSPECIFIED)

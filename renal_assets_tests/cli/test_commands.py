@@ -77,3 +77,10 @@ def test_the_demo_finds_what_was_planted(tmp_path, capsys):
     )
     assert healthy < -0.9
     assert scarred > 0.8
+    signs = rows(
+        tmp_path,
+        "SELECT sign(corr(score, scar)), any_value(sign(estimate)) FROM scores "
+        f"JOIN '{tmp_path}/planted.csv' USING (patient_id) JOIN associations USING (feature) "
+        "WHERE variable = 'egfr' AND p_bonferroni < 0.05 GROUP BY feature",
+    )
+    assert set(signs) == {(1, -1), (-1, 1)}

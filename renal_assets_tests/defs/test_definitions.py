@@ -35,7 +35,12 @@ def test_the_asset_graph(fitted_study):
         "visual_dictionary": {"tile_embeddings"},
         "tile_words[s]": {"tile_embeddings", "visual_dictionary"},
         "patient_scores": {"tile_words"},
-        "score_tables": {"patient_scores"},
+        "clinical_data": {"slide_inventory"},
+        "analysis_cohort": {"patient_scores", "clinical_data"},
+        "score_tables": {"patient_scores", "clinical_data", "analysis_cohort"},
+        "clinical_associations": {"analysis_cohort", "score_tables"},
+        "outcome_predictions": {"analysis_cohort", "score_tables"},
+        "association_tables": {"clinical_associations", "outcome_predictions"},
     }
     assert all(spec.description for spec in specs)
 

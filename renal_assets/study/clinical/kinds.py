@@ -34,12 +34,12 @@ _SCALES = (
     ("i", "ii", "iii", "iv", "v", "vi"),
 )
 _DIPSTICK = {
-    "-": ("-", "neg", "neg.", "negative", "nil", "0"),
+    "-": ("-", "neg", "negative", "nil", "0"),
     "±": ("±", "+/-", "+-", "-/+", "trace", "tr"),
     **{f"{n}+": (f"{n}+", f"+{n}", "+" * n, str(n)) for n in range(1, 5)},
 }
 _GRADES = {spelling: grade for grade, spellings in _DIPSTICK.items() for spelling in spellings}
-_POSITIVE = {"+", "pos", "pos.", "positive"}
+_POSITIVE = {"+", "pos", "positive"}
 
 
 @dataclass(frozen=True)
@@ -69,15 +69,15 @@ class ColumnReader:
             return Reading("text", parse_each(cells, str))
         if mostly(looks_like_date):
             return Reading("date", parse_each(cells, self.date))
-        signs = [_sign(cell) for cell in filled]
-        graded = (_GRADES.keys() | _POSITIVE).intersection(signs)
-        if mostly(lambda c: _sign(c) in graded) and not all(map(_NUMBER.fullmatch, graded)):
-            return _dipstick(cells, set(signs))
-        if any(_sign(c) in ("yes", "no", "y", "n", "true", "false") for c in filled) and mostly(
-            lambda cell: not parse_each([cell], answer).problems
-        ):
+        spelt = [plain_text(cell) for cell in filled]
+        graded = (_GRADES.keys() | _POSITIVE).intersection(spelt)
+        if mostly(lambda c: plain_text(c) in graded) and not all(map(_NUMBER.fullmatch, graded)):
+            return _dipstick(cells, set(spelt))
+        if any(
+            plain_text(c) in ("yes", "no", "y", "n", "true", "false") for c in filled
+        ) and mostly(lambda cell: not parse_each([cell], _yes_or_no).problems):
             return Reading("binary", parse_each(cells, _yes_or_no), ("no", "yes"))
-        if any(map(_NUMBER.fullmatch, signs)) and mostly(_is_numeric):
+        if any(map(_NUMBER.fullmatch, spelt)) and mostly(_is_numeric):
             return self._numbers(cells)
         found = self.categories(header)
         if len(found.levels) > _MAX_LEVELS or len(found.levels) > max(4, filled.total() / 2):
@@ -95,9 +95,9 @@ class ColumnReader:
         if not found.levels or (levels and found.cells.problems):
             found = self.categories(header)
         if levels:
-            known = {_sign(level): level for level in levels}
+            known = {plain_text(level): level for level in levels}
             for index, value in enumerate(found.cells.values):
-                typed = known.get(_sign(cells[index])) or known.get(_sign(value or ""))
+                typed = known.get(plain_text(cells[index])) or known.get(plain_text(value or ""))
                 found.cells.values[index] = typed
                 if value is not None and typed is None:
                     found.cells.problems[index] = "This is not among its levels in study.toml."
@@ -109,8 +109,8 @@ class ColumnReader:
         cells = self.sheet.columns[header]
         spellings: dict[str, str] = {}
         for cell, _ in Counter(sorted(cells)).most_common():
-            spellings.setdefault(_sign(cell), cell)
-        parsed = parse_each(cells, lambda cell: spellings[_sign(cell)])
+            spellings.setdefault(plain_text(cell), cell)
+        parsed = parse_each(cells, lambda cell: spellings[plain_text(cell)])
         counts = Counter(value for value in parsed.values if value is not None)
         ordered = _in_order(list(counts))
         levels = ordered or sorted(counts, key=lambda level: (-counts[level], level.casefold()))
@@ -128,30 +128,31 @@ class ColumnReader:
         return Reading(kind, Parsed(codes, parsed.problems), levels)
 
 
-def _sign(cell: str) -> str:
-    text = " ".join(unicodedata.normalize("NFKC", cell).casefold().split())
+def plain_text(cell: str) -> str:
+    """Without what typing adds: case, spacing, wide letters, brackets and a last full stop."""
+    text = " ".join(unicodedata.normalize("NFKC", cell).casefold().split()).rstrip(".")
     return re.sub(r"^\((.+)\)$", r"\1", re.sub("[\N{MINUS SIGN}\N{EN DASH}]", "-", text))
 
 
 def _is_numeric(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(_sign(cell)) or _LIMIT.fullmatch(_sign(cell)))
+    return bool(_NUMBER.fullmatch(plain_text(cell)) or _LIMIT.fullmatch(plain_text(cell)))
 
 
 def _yes_or_no(cell: str) -> str:
-    return "yes" if answer(cell) else "no"
+    return "yes" if answer(plain_text(cell)) else "no"
 
 
-def _dipstick(cells: list[str], signs: set[str]) -> Reading:
+def _dipstick(cells: list[str], spelt: set[str]) -> Reading:
     """Here a dash is a negative result, not a blank."""
-    ungraded = signs & _POSITIVE and not any(_GRADES.get(s, "-") != "-" for s in signs - _POSITIVE)
+    ungraded = spelt & _POSITIVE and not any(_GRADES.get(s, "-") != "-" for s in spelt - _POSITIVE)
     grades = _GRADES
     if ungraded:
         grades = dict.fromkeys(_DIPSTICK["-"], "negative") | dict.fromkeys(_POSITIVE, "positive")
 
     def grade(cell: str) -> str:
-        if _sign(cell) not in grades:
+        if plain_text(cell) not in grades:
             raise ValueError("This is no dipstick grade. Write -, ±, 1+, 2+, 3+, 4+ or NA.")
-        return grades[_sign(cell)]
+        return grades[plain_text(cell)]
 
     parsed = parse_each(cells, grade, absent=is_missing)
     levels = tuple(level for level in dict.fromkeys(grades.values()) if level in parsed.values)
@@ -161,9 +162,9 @@ def _dipstick(cells: list[str], signs: set[str]) -> Reading:
 def _in_order(levels: list[str]) -> list[str] | None:
     """Bins such as `<30`, `30-59`; stages such as `G3a`; and scales such as mild to severe."""
     for scale in _SCALES:
-        if all(_sign(level) in scale for level in levels):
-            return sorted(levels, key=lambda level: scale.index(_sign(level)))
-    bins = {level: match for level in levels if (match := _BIN.match(_sign(level)))}
+        if all(plain_text(level) in scale for level in levels):
+            return sorted(levels, key=lambda level: scale.index(plain_text(level)))
+    bins = {level: match for level in levels if (match := _BIN.match(plain_text(level)))}
     if len(bins) < len(levels):
         return None
     return sorted(levels, key=lambda level: (float(bins[level][2]), not bins[level][1], level))

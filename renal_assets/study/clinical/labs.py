@@ -11,7 +11,7 @@ from renal_assets.study.clinical.headers import LABS, read_with_roles
 from renal_assets.study.clinical.kinds import ColumnReader
 from renal_assets.study.clinical.records import ClinicalData, Record
 from renal_assets.study.clinical.staples import read_staple
-from renal_assets.study.clinical.table import summarized
+from renal_assets.study.clinical.table import is_footer, summarized
 from renal_assets.study.settings import Settings
 
 _NO_DATE = "This is blank. Give the value its date, or delete the row."
@@ -46,8 +46,9 @@ def read_labs(path: Path, settings: Settings, data: ClinicalData) -> Labs:
         raise BadInputError(f"{sheet.name}, column {roles[measure]}: these are not numbers.")
     values, labs, patient, nameless = reading.cells, Labs(measure), None, {}
     for index, typed in enumerate(sheet.columns[roles["patient_id"]]):
-        if values.values[index] is None and index not in values.problems:
+        if is_footer(typed) or (values.values[index] is None and index not in values.problems):
             dates.problems.pop(index, None)
+            values.problems.pop(index, None)
             continue
         date: dt.date | None = dates.values[index]
         patient = patient if is_blank(typed) else typed

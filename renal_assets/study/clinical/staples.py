@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from renal_assets.study.analysis_settings import Clinical
 from renal_assets.study.cells import Parsed, is_blank, parse_each
 from renal_assets.study.clinical.headers import GRADES, unit_factor
-from renal_assets.study.clinical.kinds import ColumnReader, Reading
+from renal_assets.study.clinical.kinds import ColumnReader, Reading, plain_text
 
 _POSSIBLE = {
     "age": (0, 120, "years"),
@@ -36,8 +36,8 @@ def read_staple(
         found = reader.categories(header)
         kind = found.kind if found.kind == "binary" else "nominal"
         return Reading(kind, found.cells, found.levels), None
-    if role == "sex" and any(cell.casefold() in _SEXES for cell in cells):
-        named = parse_each(cells, lambda cell: _SEXES.get(cell.casefold(), cell.casefold()))
+    if role == "sex" and any(plain_text(cell) in _SEXES for cell in cells):
+        named = parse_each(cells, _sex)
         others = sorted(set(filter(None, named.values)) - {"female", "male"})
         return Reading("nominal" if others else "binary", named, ("female", "male", *others)), None
     if role in GRADES:
@@ -47,6 +47,14 @@ def read_staple(
     if role not in _POSSIBLE or has_bins:
         return found, None
     return _quantity(reader, role, header, settings)
+
+
+def _sex(cell: str) -> str:
+    if plain_text(cell) in ("other", "x", "intersex", "non-binary", "nonbinary", "diverse"):
+        return "other"
+    if plain_text(cell) not in _SEXES:
+        raise ValueError("Write female, male, other or NA.")
+    return _SEXES[plain_text(cell)]
 
 
 def is_whole_mest(cells: list[str]) -> bool:

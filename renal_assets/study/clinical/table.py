@@ -46,6 +46,10 @@ def read_clinical_table(path: Path, settings: Settings, data: ClinicalData) -> N
     data.records += records
 
 
+def is_footer(patient_id: str) -> bool:
+    return patient_id.casefold().rstrip(":") in _FOOTERS
+
+
 def summarized(sheet: Sheet, header: str, problems: dict[int, str]) -> list[str]:
     """A line for each kind of problem in a column, with its first rows."""
     by_reason = defaultdict(list)
@@ -64,7 +68,7 @@ def _patients_rows(sheet: Sheet, id_header: str, data: ClinicalData) -> Sheet:
     skipped = {
         index: "This names no patient, so the row is left out."
         for index, cell in enumerate(ids)
-        if is_blank(cell) or cell.casefold().rstrip(":") in _FOOTERS
+        if is_blank(cell) or is_footer(cell)
     }
     data.notices += summarized(sheet, id_header, skipped)
     kept = [index for index in range(len(ids)) if index not in skipped]

@@ -1,0 +1,178 @@
+"""From clinical.csv to the statistics' tables, on a synthetic study of 24 small slides."""
+
+import shutil
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from renal_assets_tests.support import EventLog, edit, instance_of, put_slide, renal, rows, scores
+
+STATISTICS = {"clinical_associations", "outcome_predictions"}
+SETTINGS = """
+[statistics]
+primary = [{ variable = "eGFR", feature = "word_01" }, { variable = "egfr", feature = "word_99" }]
+survival = [{ time = "months", event = "died" }]
+[prediction]
+repeats = 1
+predictors = ["age", "creatinine"]
+"""
+
+
+@pytest.fixture(scope="module")
+def analysed_study(fitted_study, tmp_path_factory):
+    """Patient 0 has a second biopsy, and patient 1 two slides of one. The models are frozen."""
+    root = shutil.copytree(fitted_study, tmp_path_factory.mktemp("s") / "s", symlinks=True)
+    archive, random = tmp_path_factory.mktemp("slides"), np.random.default_rng(0)
+    slides = [
+        "slide_id,patient_id,biopsy_date,site,exclude",
+        "a,case-0,2022-01-01,x,",
+        "b,case-1,2020-01-01,y,",
+        "c,,,,",
+    ]
+    clinical = [
+        "patient_id,age,eGFR,creatinine,uob,months,died,MEST-C",
+        "case-absent,50,50,1,-,3,no,",
+    ]
+    for number, scar in enumerate(np.linspace(0.05, 0.8, 21)):
+        put_slide(archive / f"s{number}.tif", 100 + number, scar)
+        (root / "slides" / f"s{number}.tif").symlink_to(archive / f"s{number}.tif")
+        slides.append(f"s{number},case-{number},2020-01-01,{'xy'[number % 2]},")
+        egfr, grade = round(100 - 100 * scar + random.normal(0, 4)), ["-", "1+", "2+"][number % 3]
+        clinical.append(
+            f"case-{number},{random.integers(30, 80)},{egfr},{60 / egfr:.2f},{grade},"
+            f"{random.integers(6, 60)},{'yes' if number % 4 else 'no'},M{number % 2}E0S1T{int(scar > 0.4)}"
+        )
+    (root / "slides.csv").write_text("\n".join(slides) + "\n")
+    (root / "clinical.csv").write_text("\n".join(clinical) + "\n")
+    with (root / "study.toml").open("a") as settings:
+        settings.write(SETTINGS)
+    assert renal("run", root) == 0
+    return root
+
+
+@pytest.fixture
+def study(analysed_study, tmp_path):
+    return shutil.copytree(analysed_study, tmp_path / "study", symlinks=True)
+
+
+def assets(log):
+    return {asset for asset, _ in log.new()}
+
+
+def test_each_patient_counts_once_with_their_first_biopsy(analysed_study):
+    pairs = rows(
+        analysed_study,
+        "SELECT score, egfr FROM scores JOIN clinical USING (patient_id, biopsy_id) "
+        "WHERE feature = 'word_01' AND is_index AND biopsy_date = '2020-01-01'",
+    )
+    expected = stats.linregress(*zip(*pairs, strict=True))
+    assert rows(
+        analysed_study,
+        "SELECT feature, n, estimate, p_holm, p_bonferroni FROM associations "
+        "WHERE role = 'primary' ORDER BY feature",
+    ) == [
+        (
+            "word_01",
+            21,
+            *(
+                pytest.approx(v, rel=1e-9)
+                for v in (expected.slope, expected.pvalue, 8 * expected.pvalue)
+            ),
+        ),
+        ("word_99", None, None, None, None),
+    ]
+    assert rows(analysed_study, "SELECT DISTINCT patient_id, days FROM score_changes") == [
+        ("case-0", 731)
+    ]
+    assert rows(analysed_study, "SELECT patient_id, biopsy_id FROM cohort WHERE NOT included") == [
+        (None, "c"),
+        ("case-absent", None),
+    ]
+
+
+def test_every_kind_of_test_and_model_is_there(analysed_study):
+    found = rows(analysed_study, "SELECT DISTINCT method, test FROM associations WHERE p > 0")
+    assert {test for method, test in found if method == "words"} == {
+        "linear",
+        "anova",
+        "dunnett",
+        "cox",
+    }
+    assert rows(
+        analysed_study,
+        "SELECT p < 0.001, estimate < 0 FROM associations WHERE feature = 'mest_t' AND variable = 'egfr'",
+    ) == [(True, True)]
+    assert rows(
+        analysed_study,
+        "SELECT auc > 0.9, predictors, caution LIKE '%creatinine%' FROM prediction_metrics "
+        "WHERE outcome = 'egfr >= 60' AND feature_set = 'combined' AND validation = 'cross-validation'",
+    ) == [(True, "age", True)]
+    validations = rows(analysed_study, "SELECT DISTINCT validation FROM prediction_metrics")
+    assert sorted(validations) == [("cross-validation",), ("leave-one-site-out",)]
+    assert rows(
+        analysed_study,
+        "SELECT count(*) FROM prediction_metrics WHERE (auc IS NULL) = (reason IS NULL)",
+    ) == [(0,)]
+    assert (
+        rows(analysed_study, "SELECT count FROM baseline_characteristics WHERE variable = 'uob'")
+        == [(7,)] * 3
+    )
+
+
+def test_no_patient_id_reaches_dagster(analysed_study):
+    with instance_of(analysed_study) as instance:
+        logs = [
+            repr(e) for run in instance.get_runs(limit=3) for e in instance.all_logs(run.run_id)
+        ]
+    assert any("clinical_data" in line for line in logs)
+    assert not any("case-" in line for line in logs)
+
+
+def test_a_bad_value_touches_no_pixel_and_holds_only_its_variable(study, capsys):
+    log = EventLog(study)
+    edit(study / "clinical.csv", "\ncase-3,", "\ncase-3,<")
+    assert renal("run", study) == 0
+    assert "clinical.csv, row 6, column age" in capsys.readouterr().out
+    assert log.new_for_slides() == set()
+    assert rows(
+        study, "SELECT DISTINCT variable FROM associations WHERE reason LIKE '%row 6%'"
+    ) == [("age",)]
+    assert rows(study, "SELECT count(p) FROM associations WHERE variable = 'age'") == [(0,)]
+    assert rows(study, "SELECT DISTINCT feature_set FROM predictions") == [("histology",)]
+
+
+def test_a_new_slide_with_no_clinical_row_reruns_no_model(study, capsys):
+    before, log = rows(study, "FROM associations"), EventLog(study)
+    put_slide(study / "slides" / "new.tif", seed=7)
+    edit(study / "slides.csv", "c,,,,", "c,,,,\nnew,case-new,,,")
+    assert renal("run", study) == 0
+    assert not assets(log) & {*STATISTICS, "visual_dictionary", "association_tables"}
+    assert rows(study, "FROM associations") == before
+    assert renal("status", study) == 0
+    shown = capsys.readouterr().out
+    assert "case-new. There is no clinical row" in shown
+    assert "- | 1+ | 2+" in shown
+
+
+def test_a_damaged_clinical_file_stops_no_slide_and_leaves_no_stale_statistics(study):
+    before, text = scores(study), (study / "clinical.csv").read_text()
+    (study / "clinical.csv").rename(study / "clinical.xlsx")
+    assert renal("run", study) == 0
+    assert scores(study) == before
+    assert "damaged" in rows(study, "SELECT message FROM clinical_notes")[0][0]
+    assert rows(study, "SELECT count(*) FROM associations") == [(0,)]
+    (study / "clinical.xlsx").unlink()
+    (study / "clinical.csv").write_text(text)
+    assert renal("run", study) == 0
+    assert rows(study, "SELECT count(p) > 50 FROM associations") == [(True,)]
+
+
+def test_the_papers_protocol_is_named(study):
+    edit(study / "study.toml", "[tiles]", 'preset = "lee2022"\n[tiles]')
+    assert renal("run", study) == 0
+    assert rows(
+        study,
+        "SELECT caution LIKE '%raises the AUC%' FROM prediction_metrics "
+        "WHERE validation = 'out-of-bag (lee2022)' AND feature_set = 'top7'",
+    ) == [(True,)]
