@@ -41,7 +41,8 @@ def analysed_study(fitted_study, tmp_path_factory):
         egfr, grade = round(100 - 100 * scar + random.normal(0, 4)), ["-", "1+", "2+"][number % 3]
         clinical.append(
             f"case-{number},{random.integers(30, 80)},{egfr},{60 / egfr:.2f},{grade},"
-            f"{random.integers(6, 60)},{'yes' if number % 4 else 'no'},M{number % 2}E0S1T{int(scar > 0.4)}"
+            f"{random.integers(6, 60)},{'yes' if number % 4 else 'no'},"
+            f"M{number % 2}E0S1T{int(scar > 0.4)}"
         )
     (root / "slides.csv").write_text("\n".join(slides) + "\n")
     (root / "clinical.csv").write_text("\n".join(clinical) + "\n")
@@ -101,12 +102,14 @@ def test_every_kind_of_test_and_model_is_there(analysed_study):
     }
     assert rows(
         analysed_study,
-        "SELECT p < 0.001, estimate < 0 FROM associations WHERE feature = 'mest_t' AND variable = 'egfr'",
+        "SELECT p < 0.001, estimate < 0 FROM associations "
+        "WHERE feature = 'mest_t' AND variable = 'egfr'",
     ) == [(True, True)]
     assert rows(
         analysed_study,
         "SELECT auc > 0.9, predictors, caution LIKE '%creatinine%' FROM prediction_metrics "
-        "WHERE outcome = 'egfr >= 60' AND feature_set = 'combined' AND validation = 'cross-validation'",
+        "WHERE outcome = 'egfr >= 60' AND feature_set = 'combined' "
+        "AND validation = 'cross-validation'",
     ) == [(True, "age", True)]
     validations = rows(analysed_study, "SELECT DISTINCT validation FROM prediction_metrics")
     assert sorted(validations) == [("cross-validation",), ("leave-one-site-out",)]

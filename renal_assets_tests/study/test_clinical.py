@@ -47,7 +47,8 @@ def test_a_table_as_people_save_it_gives_the_clean_result(load, tmp_path):
     clean = content(load(CLEAN))
     assert clean[0][2] == ckd_epi(1.0, 50, female=True)
     messy = (
-        "IgAN cohort\n\nPatient ID;Biopsy Date;AGE (years);Gender;Serum creatinine mg/dl;UOB;Smoker\n"
+        "IgAN cohort\n\n"
+        "Patient ID;Biopsy Date;AGE (years);Gender;Serum creatinine mg/dl;UOB;Smoker\n"
         "7;13/04/2021;50;F;1,0;neg;Y\n;;;;;;\np2;03/04/2021;61;M;2,5;++;NA\nMean;;55,5;;1,75;;\n"
     )
     assert content(load(messy)) == clean
