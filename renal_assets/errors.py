@@ -5,6 +5,10 @@ class BadInputError(Exception):
     """This input can never give a result. It is recorded, and holds up nothing else."""
 
 
+class NothingToFitError(BadInputError):
+    """The slides hold too little for a model. They get none of its scores, and do not fail."""
+
+
 class StudyError(Exception):
     """Nothing can go on until the user mends the study. The message says how."""
 

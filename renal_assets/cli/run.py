@@ -1,12 +1,21 @@
 """`renal run`: ask the planner, launch what it says, and ask again."""
 
+import logging
 import time
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TaskID,
+    TextColumn,
+    TimeElapsedColumn,
+)
 
 from renal_assets.cli.status import summarize
 from renal_assets.cli.terminal import plain, say
@@ -70,14 +79,38 @@ def _run_until_done(study: Study, started: float, stack: ExitStack) -> tuple[Stu
         setback = _launch_all(launcher, tasks)
 
 
+@contextmanager
+def _showing_log(progress: Progress, bar: TaskID) -> Iterator[None]:
+    """Show what a long fit says of its progress."""
+
+    class Shown(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if progress.disable or record.levelno > logging.INFO:
+                say(f"  {record.getMessage()}", stderr=True)
+            else:
+                progress.update(bar, description=record.getMessage())
+
+    logger, handler = logging.getLogger("renal_assets"), Shown()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
 def _launch_all(launcher: "Launcher", tasks: list[Task]) -> NotReadyError | None:
     setback, console = None, Console(stderr=True)
     columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     label = TextColumn("{task.description}", markup=False)
-    with Progress(
-        *columns, label, console=console, transient=True, disable=not console.is_terminal
-    ) as progress:
+    with ExitStack() as stack:
+        progress = stack.enter_context(
+            Progress(
+                *columns, label, console=console, transient=True, disable=not console.is_terminal
+            )
+        )
         bar = progress.add_task("", total=len(tasks))
+        stack.enter_context(_showing_log(progress, bar))
         for done, task in enumerate(tasks):
             progress.update(bar, completed=done, description=plain(task).plain)
             if not console.is_terminal:

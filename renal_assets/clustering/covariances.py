@@ -53,8 +53,8 @@ def improve(
             axes = _turned(scatter, axes, variances, pool)
         spreads = (axes * (scatter @ axes)).sum(axis=1)
     spreads = spreads.clip(_TINY)
-    pooled = {"I": np.ones_like, "E": lambda s: pool(s / volumes), "V": np.asarray}[family[1]]
-    shapes = pooled(spreads)
+    shapes = np.ones_like(spreads) if family[1] == "I" else spreads
+    shapes = pool(spreads / volumes) if family[1] == "E" else shapes
     shapes = shapes / _geometric_mean(shapes)
     sizes, weights = (spreads / shapes).mean(axis=1, keepdims=True), counts[:, None]
     return axes, shapes * (pool(sizes) / pool(weights) if family[0] == "E" else sizes / weights)

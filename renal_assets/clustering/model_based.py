@@ -101,7 +101,7 @@ class ModelBasedClustering(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(self.predict_proba(X).argmax(axis=1))
 
     def _search(self, points: Floats, sizes: list[int]) -> dict[tuple[int, str], Mixture]:
-        terms, best = terms_of(points), {}
+        terms, best = terms_of(points), dict[tuple[int, str], Mixture]()
 
         def climb(family: str, starts: list[Mixture], tolerance: float) -> None:
             for mixture in (

@@ -16,3 +16,6 @@ retention:
     purge_after_days: 7
   sensor:
     purge_after_days: 7
+python_logs:
+  managed_python_loggers: [renal_assets]
+  python_log_level: INFO

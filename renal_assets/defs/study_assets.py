@@ -14,6 +14,7 @@ from renal_assets.pipeline.declarations import CohortStep, ModelStep
 from renal_assets.pipeline.inventory import take_inventory
 from renal_assets.pipeline.run_cohort import run_cohort_step
 from renal_assets.pipeline.run_model import request_refit, run_model_step
+from renal_assets.pipeline.state import StudyState
 from renal_assets.results.fingerprints import fingerprint
 
 
@@ -22,10 +23,10 @@ class ModelConfig(dg.Config):
 
 
 def model_asset(step: ModelStep) -> dg.AssetsDefinition:
-    @dg.multi_asset(name=step.name, specs=[asset_spec(step)], retry_policy=RETRIES)
+    @dg.multi_asset(name=step.name, specs=[asset_spec(step, skippable=True)], retry_policy=RETRIES)
     def compute(
         context: dg.AssetExecutionContext, config: ModelConfig, study: StudyResource
-    ) -> dg.MaterializeResult[None]:
+    ) -> Iterator[dg.MaterializeResult[None]]:
         metadata: dict[str, Any] = {}
         ids, failures = {}, []
         with study.opened() as opened:
@@ -35,7 +36,10 @@ def model_asset(step: ModelStep) -> dg.AssetsDefinition:
             for name, stain in state.stains.items():
                 if card := stain.models.get(step.name):
                     ids[name] = card.model_id
-                    shown = card.model_dump(exclude={"kind", "settings"}, exclude_none=True)
+                    shown = (
+                        card.model_dump(exclude={"kind", "settings", "metrics"}, exclude_none=True)
+                        | card.metrics
+                    )
                     metadata |= {f"{name} {key}": value for key, value in shown.items()}
                     metadata |= pictures_in(
                         state.store.folder(step.name, card.model_id), f"{name} "
@@ -43,6 +47,10 @@ def model_asset(step: ModelStep) -> dg.AssetsDefinition:
                 elif step.name in stain.failures:
                     failures.append(f"{name}: {stain.failures[step.name]}")
                     context.log.error(failures[-1])
+                elif step.name in stain.absent:
+                    context.log.info(f"{name}: {stain.absent[step.name]}")
+            if not ids and not failures and not _is_awaited(state, step):
+                return
             if not ids and not failures:
                 raise NotReadyError(
                     "A fit waits until every slide has arrived, finished or failed."
@@ -51,11 +59,14 @@ def model_asset(step: ModelStep) -> dg.AssetsDefinition:
             raise dg.Failure(
                 "\n".join(failures), {CAUSE: BadInputError.__name__}, allow_retries=False
             )
-        return dg.MaterializeResult(
-            metadata=metadata, data_version=dg.DataVersion(fingerprint(ids))
-        )
+        yield dg.MaterializeResult(metadata=metadata, data_version=dg.DataVersion(fingerprint(ids)))
 
     return compute
+
+
+def _is_awaited(state: StudyState, step: ModelStep) -> bool:
+    pending = [slide for slide in state.slides.values() if slide.status == "pending"]
+    return step.is_used_by(state.study) and any(not any(map(s.lacks, step.needs)) for s in pending)
 
 
 def cohort_asset(step: CohortStep) -> dg.AssetsDefinition:

@@ -1,10 +1,11 @@
 """Small pictures with which a person can check a result."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -25,6 +26,7 @@ _BASE = np.array(
     ]
 )
 _PALETTE = np.concatenate([_BASE, _BASE // 2, (_BASE + 255) // 2]).astype(np.uint8)
+GREEN, ORANGE = (0, 158, 115), (230, 159, 0)
 
 
 def word_colour(word: int) -> list[int]:
@@ -52,11 +54,38 @@ def outlined(picture: Pixels, mask: SlideMask) -> Pixels:
     """The slide's thumbnail with tissue outlined in green and artefacts in orange."""
     result = picture.copy()
     labels = cv2.resize(mask.labels, picture.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-    for label, colour in ((TISSUE, (0, 158, 115)), (ARTEFACT, (230, 159, 0))):
+    for label, colour in ((TISSUE, GREEN), (ARTEFACT, ORANGE)):
         area = (labels == label).astype(np.uint8)
         contours, _ = cv2.findContours(area, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(result, contours, -1, colour, 2)
     return result
+
+
+def with_outlines(
+    picture: Pixels, bounds: Box, outlines: Iterable[tuple[shapely.Geometry, Sequence[int]]]
+) -> Pixels:
+    """The slide's thumbnail with each (geometry in level-0 pixels, colour) drawn on it."""
+    result, scale = picture.copy(), np.divide(picture.shape[1::-1], bounds[2:])
+    for geometry, colour in outlines:
+        for part in shapely.get_parts(geometry):
+            points = shapely.get_coordinates(getattr(part, "exterior", part))
+            line = ((points - bounds[:2]) * scale).clip(-1e6, 1e6).round().astype(np.int32)
+            if len(line):
+                cv2.polylines(result, [np.vstack([line, line[-1:]])], False, colour, 2)
+    return result
+
+
+def saliency_pictures(image: Pixels, maps: Iterable[NDArray[np.float32]]) -> list[Pixels]:
+    """The image, then each map: a plain one as heat over it, a guided one about mid-grey."""
+    pictures = [image]
+    for found in maps:
+        if found.ndim == 2:
+            heat = cv2.applyColorMap((255 * found).astype(np.uint8), cv2.COLORMAP_VIRIDIS)
+            shown = 0.4 * image + 0.6 * heat[..., ::-1]
+        else:
+            shown = 128 + 40 * found / (found.std() + 1e-12)
+        pictures.append(shown.clip(0, 255).astype(np.uint8))
+    return pictures
 
 
 def word_map(picture: Pixels, bounds: Box, grid: TileGrid, words: NDArray[np.int32]) -> Pixels:

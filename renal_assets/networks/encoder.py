@@ -44,6 +44,19 @@ def checksum(network: nn.Module) -> str:
     return digest.hexdigest()
 
 
+def standardized(network: nn.Module, images: torch.Tensor) -> torch.Tensor:
+    """(n, 3, height, width) from 0 to 255, in the network's own mean and deviation."""
+    config = resolve_model_data_config(network)
+    mean, deviation = (torch.tensor(config[key], device=images.device) for key in ("mean", "std"))
+    return (images / 255 - mean[:, None, None]) / deviation[:, None, None]
+
+
+def input_size(network: nn.Module, wanted: int | None = None) -> int:
+    """The side that the network was trained on, or `wanted` if it can take another."""
+    fixed = getattr(network, "pretrained_cfg", {}).get("fixed_input_size")
+    return wanted if wanted and not fixed else resolve_model_data_config(network)["input_size"][1]
+
+
 class _Preprocessed(nn.Module):
     """A network behind its own mean, deviation and, where it needs one, input size.
 

@@ -36,7 +36,7 @@ class Scoring:
     """How the results of one biopsy's slides pool into scores by feature, and their count."""
 
     method: str
-    model: str
+    model: str | None
     pool: Callable[[Sequence[Receipt]], tuple[dict[str, float], int]]
 
 
@@ -48,7 +48,9 @@ class Asset:
         needs: The assets that it is made from.
         settings: The settings that it uses, beyond those of its `needs`.
         version: Raised when the same inputs would give another result. Models never follow it.
-        tables: The Parquet tables in its folder, which go into the snapshot.
+        tables: The Parquet tables in its folder, which go into the snapshot. Where two assets
+            of a slide have one table, the later one's stands.
+        methods: It is made if the study uses one of these, or if there are none.
     """
 
     name: str
@@ -58,13 +60,23 @@ class Asset:
     settings: Callable[[Study], dict[str, Any]] = _nothing
     version: int = 1
     tables: tuple[Table, ...] = ()
+    methods: tuple[str, ...] = ()
+
+    def is_used_by(self, study: Study) -> bool:
+        return not self.methods or not set(self.methods).isdisjoint(study.settings.methods)
 
 
 @dataclass(frozen=True, kw_only=True)
 class SlideAsset(Asset):
-    """An asset with a partition per slide. `reads` is what it takes from the inventory."""
+    """An asset with a partition per slide.
+
+    Attributes:
+        reads: What it takes from the inventory.
+        applies: Whether a slide of this sort has it.
+    """
 
     reads: Callable[[Entry], object] = _nothing
+    applies: Callable[[Entry], bool] = lambda _entry: True
     checks: tuple[Check, ...] = ()
     scoring: Scoring | None = None
 

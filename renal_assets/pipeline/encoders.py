@@ -1,4 +1,4 @@
-"""Load a study's tile encoder, once per process, and hold it to its pinned weights."""
+"""Load a study's encoders, once per process, and hold it to its pinned weights."""
 
 import functools
 import os
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import safetensors.torch
 import torch
 from dask.system import CPU_COUNT
 from numpy.typing import NDArray
@@ -17,18 +18,21 @@ from renal_assets.errors import StudyError
 from renal_assets.networks.devices import choose_device
 from renal_assets.networks.encoder import TileEncoder, checksum, load_network
 
+TUNED = "network."
+"""The prefix of fine-tuned weights in a model's arrays."""
 _loading = threading.Lock()
 
 
 @dataclass(frozen=True)
 class EncoderSpec:
-    """Names an encoder. Light enough to send to a worker."""
+    """Names an encoder, and any model file of fine-tuned weights. Light enough for a worker."""
 
     name: str
     weights: Path | None
     checksum: str
     device: str
     tile_size: int
+    tuned: Path | None = None
 
     def embed(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Embed on the calling thread alone: a block to a core beats a batch shared by all."""
@@ -59,16 +63,37 @@ def network_for(name: str, weights: Path | None) -> torch.nn.Module:
         ) from error
 
 
-@functools.lru_cache(maxsize=1)
-def _encoder(spec: EncoderSpec) -> TileEncoder:
+def pinned_network(spec: EncoderSpec) -> torch.nn.Module:
     network = network_for(spec.name, spec.weights)
     if checksum(network) != spec.checksum:
         raise StudyError(
             f"The weights of {spec.name} are not those that this study was scored with. Give the "
             "earlier ones as [encoder] weights, or rescore everything with `renal refit --colour`."
         )
+    if spec.tuned:
+        stored = safetensors.torch.load_file(spec.tuned).items()
+        tuned = {
+            name.removeprefix(TUNED): array for name, array in stored if name.startswith(TUNED)
+        }
+        network.load_state_dict(network.state_dict() | tuned)
+    return network
+
+
+def device_for(requested: str) -> torch.device:
     try:
-        device = choose_device(spec.device)
+        return choose_device(requested)
     except ValueError as error:
         raise StudyError(f"{error} Change [compute] device in study.toml.") from error
-    return TileEncoder(network, device, spec.tile_size, callers=CPU_COUNT)
+
+
+def all_cores(requested: str) -> torch.device:
+    """The device, for work that is not split into blocks."""
+    torch.set_num_threads(CPU_COUNT)
+    return device_for(requested)
+
+
+@functools.lru_cache(maxsize=3)
+def _encoder(spec: EncoderSpec) -> TileEncoder:
+    return TileEncoder(
+        pinned_network(spec), device_for(spec.device), spec.tile_size, callers=CPU_COUNT
+    )

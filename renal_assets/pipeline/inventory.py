@@ -2,30 +2,47 @@
 
 import functools
 import time
+from collections import Counter
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from renal_assets.errors import BadInputError, NotReadyError, StudyError
 from renal_assets.results.files import read_record, write_record
-from renal_assets.results.fingerprints import bytes_digest, files_signature
+from renal_assets.results.fingerprints import files_digest, files_signature, fingerprint
 from renal_assets.results.store import Store
-from renal_assets.study.discovery import find_files, parts_of, why_unreadable
+from renal_assets.study.discovery import (
+    crop_files,
+    find_crop_folders,
+    find_files,
+    parts_of,
+    why_unreadable,
+)
 from renal_assets.study.folder import Study
 from renal_assets.study.identifiers import IdMatcher
 from renal_assets.study.slide_list import SlideDetails, read_slide_list
 
 _SECOND_LOOK_SECONDS = 1.0
+_MAX_CLASSES_SHOWN = 10
 
 
 class Annotation(BaseModel):
-    """An annotation file, with a digest of each region so that other edits redo nothing."""
+    """An annotation file, with a digest of each structure so that other edits redo nothing."""
 
     path: str
     signature: str
-    cortex: str | None = None
-    ignore: str | None = None
+    classes: dict[str, str]
+    structures: dict[str, str] = Field(default_factory=dict)
+    unknown: dict[str, int] = Field(default_factory=dict)
     problem: str | None = None
+
+
+class Crops(BaseModel):
+    """A folder of glomeruli that are cut already, with a digest of their names and content."""
+
+    path: str
+    signature: str
+    digest: str
 
 
 class Entry(BaseModel):
@@ -37,6 +54,15 @@ class Entry(BaseModel):
     waiting: bool = False
     problem: str | None = None
     annotation: Annotation | None = None
+    crops: Crops | None = None
+
+    @property
+    def is_only_crops(self) -> bool:
+        return self.path.startswith("glomeruli/")
+
+    def outlined(self, structure: str) -> str | None:
+        """A digest of the structure's outlines, if there are any."""
+        return self.annotation.structures.get(structure) if self.annotation else None
 
 
 class Inventory(BaseModel):
@@ -70,10 +96,26 @@ def take_inventory(study: Study) -> Inventory:
         annotations.setdefault(matcher.match(name), []).extend(paths)
     notices += [f"{path.name} annotates no slide." for path in annotations.get(None, [])]
     before = inventory.slides if (inventory := published_inventory(study)) else {}
+    crops = find_crop_folders(study.root)
     entries = {
-        name: _entry(study, paths, details[name], annotations.get(name, []), before.get(name))
+        name: _entry(
+            study,
+            paths,
+            details[name],
+            annotations.get(name, []),
+            crops.get(name),
+            before.get(name),
+        )
         for name, paths in slides.items()
     }
+    if all(e.is_only_crops for e in entries.values()) > all(
+        e.is_only_crops for e in before.values()
+    ):
+        raise StudyError(
+            f"There are no slides in {study.root / 'slides'} any more. Mount the share. "
+            "If they are gone for good, delete results/inventory.json."
+        )
+    notices += _unknown_classes(entries)
     known = {"", *(entry.signature for entry in before.values())}
     fresh = [entry for entry in entries.values() if entry.signature not in known]
     if fresh and study.settings.ingest.settle_seconds:
@@ -103,11 +145,20 @@ def annotation_path(study: Study, entry: Entry) -> Path | None:
     return path
 
 
+def crop_paths(study: Study, crops: Crops) -> list[Path]:
+    """The files of the crops, provided that they are as the inventory saw them."""
+    files = crop_files(study.root / crops.path)
+    if files_signature(files) != crops.signature:
+        raise NotReadyError("The crops have changed since slide_inventory saw them.")
+    return files
+
+
 def _entry(
     study: Study,
     paths: list[Path],
     details: SlideDetails,
     annotations: list[Path],
+    crop_folder: Path | None,
     before: Entry | None,
 ) -> Entry:
     entry = Entry(path=paths[0].relative_to(study.root).as_posix(), details=details)
@@ -120,11 +171,16 @@ def _entry(
         return entry
     try:
         parts = parts_of(paths[0])
-        stats = [path.stat() for path in (*parts, *annotations)]
+        crops = crop_files(crop_folder) if crop_folder else []
+        stats = [path.stat() for path in (*parts, *annotations, *crops)]
         now, settle = time.time(), study.settings.ingest.settle_seconds
         entry.waiting = any(abs(now - t) < settle for s in stats for t in (s.st_mtime, s.st_ctime))
         if not entry.waiting:
             entry.signature = files_signature(parts)
+            if crop_folder and crops:
+                entry.crops = _crops(study, crop_folder, crops, before.crops if before else None)
+            elif entry.is_only_crops:
+                entry.problem = "The folder holds no PNG, JPEG, TIFF or BMP picture."
             if annotations:
                 entry.annotation = _annotation(
                     study, annotations[0], before.annotation if before else None
@@ -137,22 +193,46 @@ def _entry(
 
 def _annotation(study: Study, path: Path, before: Annotation | None) -> Annotation:
     found = Annotation(
-        path=path.relative_to(study.root).as_posix(), signature=files_signature([path])
+        path=path.relative_to(study.root).as_posix(),
+        signature=files_signature([path]),
+        classes=dict(study.settings.annotations.classes),
     )
-    if before and (before.path, before.signature) == (found.path, found.signature):
+    same = ("path", "signature", "classes")
+    if before and all(getattr(before, name) == getattr(found, name) for name in same):
         return before
-    from renal_assets.study.annotations import read_regions
+    from renal_assets.study.annotations.outlines import read_outlines
 
     try:
-        regions = read_regions(path)
+        outlines = read_outlines(path, found.classes)
     except BadInputError as error:
         found.problem = str(error)
     else:
-        found.cortex, found.ignore = (
-            None if area is None else bytes_digest(area.normalize().wkb)
-            for area in (regions.cortex, regions.ignore)
-        )
+        found.unknown = outlines.unknown
+        found.structures = {
+            structure: fingerprint(outlines.frame, sorted(g.normalize().wkb_hex for g in shapes))
+            for structure, shapes in outlines.shapes.items()
+        }
     return found
+
+
+def _crops(study: Study, folder: Path, files: list[Path], before: Crops | None) -> Crops:
+    signature = files_signature(files)
+    if before and before.signature == signature:
+        digest = before.digest
+    else:
+        digest = fingerprint([(file.stem, files_digest([file])) for file in files])
+    return Crops(path=folder.relative_to(study.root).as_posix(), signature=signature, digest=digest)
+
+
+def _unknown_classes(entries: dict[str, Entry]) -> list[str]:
+    counts = Counter[str]()
+    for entry in entries.values():
+        counts.update(entry.annotation.unknown if entry.annotation else {})
+    return [
+        f"{count} outlines {f'of class {name!r}' if name else 'with no class'} are not used. "
+        f'Under [annotations], set classes."{name}" to "glomerulus", or to "unused".'
+        for name, count in counts.most_common(_MAX_CLASSES_SHOWN)
+    ]
 
 
 def _path(study: Study) -> Path:

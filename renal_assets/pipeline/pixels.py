@@ -3,7 +3,7 @@
 import functools
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from renal_assets.errors import StudyError
 from renal_assets.imaging.readers import SlideReader, open_slide
-from renal_assets.imaging.reinhard import Reinhard
+from renal_assets.pipeline.colours import Normalizer
 from renal_assets.results.tile_store import open_tiles
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class TileSource:
     slide_mpp: float | None
     size: int
     mpp: float
-    normalizer: Reinhard
+    normalizer: Normalizer
 
 
 def block_size(tiles: int) -> int:
@@ -59,10 +59,17 @@ def process_tiles(
         (n, features), with no features if there is no `encoder`.
     """
     block = open_tiles(folder).shards[0]
-    task = delayed(functools.partial(_process_block, folder, source, encoder))
-    blocks = [
-        task(start, corners[start : start + block]) for start in range(0, len(corners), block)
-    ]
+    return map_blocks(
+        functools.partial(_process_block, folder, source, encoder), corners, block, scheduler
+    )
+
+
+def map_blocks(
+    work: Callable[[int, Any], NDArray[Any]], items: NDArray[Any], block: int, scheduler: str
+) -> NDArray[Any]:
+    """The joined results of `work(start, items[start : start + block])`."""
+    task = delayed(work)
+    blocks = [task(start, items[start : start + block]) for start in range(0, len(items), block)]
     try:
         with _scheduler(scheduler) as chosen:
             return np.concatenate(compute(*blocks, scheduler=chosen))
@@ -81,13 +88,18 @@ def _process_block(
     if source is None:
         tiles = open_tiles(folder)[rows]
     else:
-        with _opening:
-            slide = _cached_slide(source.path, source.slide_mpp, source.signature)
+        slide = shared_slide(source.path, source.slide_mpp, source.signature)
         tiles = np.empty((len(corners), source.size, source.size, 3), np.uint8)
         for tile, (x, y) in zip(tiles, corners.tolist(), strict=True):
             tile[:] = source.normalizer.transform(slide.read(x, y, source.size, source.mpp))
         open_tiles(folder, write=True)[rows] = tiles
     return encoder.embed(tiles) if encoder else np.empty((len(corners), 0), np.float32)
+
+
+def shared_slide(path: Path, mpp: float | None, signature: str) -> SlideReader:
+    """The slide, opened once for all the tasks in this process."""
+    with _opening:
+        return _cached_slide(path, mpp, signature)
 
 
 @functools.lru_cache(maxsize=2)

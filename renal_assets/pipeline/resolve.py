@@ -68,9 +68,7 @@ def fit_inputs(stain: StainState, step: ModelStep, slides: list[SlideState]) -> 
     """The fingerprint under which a fit that failed on these slides is recorded."""
     inputs = sorted([s.fingerprints[n] for n in step.needs if n in s.fingerprints] for s in slides)
     owners = sorted(
-        fingerprint(
-            s.digest, s.entry.details.patient_id, s.entry.annotation and s.entry.annotation.cortex
-        )
+        fingerprint(s.digest, s.entry.details.patient_id, s.entry.outlined("cortex"))
         for s in slides
     )
     return fingerprint(stain.recipes[step.name], step.version, inputs, owners)
@@ -123,6 +121,11 @@ def _add_recipe(study: Study, stain: StainState, asset: Asset) -> None:
 
 def _resolve_asset(slide: SlideState, step: SlideStep, asset: SlideAsset) -> None:
     name, stain = asset.name, slide.stain
+    if not (asset.is_used_by(slide.study) and asset.applies(slide.entry)) or any(
+        map(slide.lacks, asset.needs)
+    ):
+        slide.skipped.add(name)
+        return
     for need in asset.needs:
         if cause := slide.errors.get(need) or stain.failures.get(need):
             slide.errors[name] = cause
@@ -164,10 +167,10 @@ def _resolve_model(
 ) -> None:
     stain, models = state.stains[stain_name], state.sets.of(stain_name)
     _add_recipe(state.study, stain, step)
-    if step.name not in stain.recipes:
+    if step.name not in stain.recipes or not step.is_used_by(state.study):
         return
     needs = [name for name in step.needs if name != INVENTORY and name not in stain.models]
-    hopeful = [slide for slide in slides if not any(name in slide.errors for name in needs)]
+    hopeful = [s for s in slides if not any(name in s.errors or s.lacks(name) for name in needs)]
     if model_id := models.chosen.get(step.name, {}).get(stain.recipes[step.name]):
         ModelShelf(state.study.root).require(step.name, model_id)
         # Slides still on their way count, so that none is embedded for a model about to go.
@@ -178,9 +181,10 @@ def _resolve_model(
     if step.learns_from_slides and (state.inventory.waiting or not finished):
         return
     if whole and hopeful:
-        failure = state.store.receipt(step.name, fit_inputs(stain, step, hopeful))
+        failure = state.store.receipt(step.name, inputs := fit_inputs(stain, step, hopeful))
         if failure and failure.error:
-            stain.failures[step.name] = failure.error
+            stain.refusals[step.name] = inputs
+            (stain.absent if failure.empty else stain.failures)[step.name] = failure.error
         else:
             stain.due[step.name] = hopeful
 

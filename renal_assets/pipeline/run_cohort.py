@@ -52,11 +52,10 @@ def _swap_snapshot(state: StudyState) -> None:
     from renal_assets.results.snapshot import new_snapshot
 
     with new_snapshot(state.store) as snapshot:
-        for asset in SLIDE_ASSETS:
-            for table in asset.tables:
-                keyed = Table("", "", {"slide_id": ("VARCHAR", "The slide.")})
-                schema = keyed.extended(table.columns).schema()
-                snapshot.add_table(table, schema, _slide_parts(state, asset.name, table, schema))
+        for table in {t.name: t for asset in SLIDE_ASSETS for t in asset.tables}.values():
+            keyed = Table("", "", {"slide_id": ("VARCHAR", "The slide.")})
+            schema = keyed.extended(table.columns).schema()
+            snapshot.add_table(table, schema, _slide_parts(state, table, schema))
         for step in COHORT_STEPS:
             if step.name in state.receipts:
                 for table in step.tables:
@@ -69,12 +68,11 @@ def _swap_snapshot(state: StudyState) -> None:
             sets.of(name).active = {kind: card.model_id for kind, card in stain.models.items()}
 
 
-def _slide_parts(
-    state: StudyState, asset: str, table: Table, schema: "pa.Schema"
-) -> Iterator["pa.Table"]:
+def _slide_parts(state: StudyState, table: Table, schema: "pa.Schema") -> Iterator["pa.Table"]:
     import pyarrow as pa
 
+    makers = [asset.name for asset in reversed(SLIDE_ASSETS) if table in asset.tables]
     for slide in state.slides.values():
-        if asset in slide.receipts:
+        if asset := next((name for name in makers if name in slide.receipts), None):
             rows = table.read(slide.result(asset))
             yield pa.table([pa.repeat(slide.slide_id, len(rows)), *rows.columns], schema=schema)

@@ -4,7 +4,7 @@ import datetime as dt
 from collections.abc import Collection
 from dataclasses import replace
 
-from renal_assets.errors import BadInputError
+from renal_assets.errors import BadInputError, NothingToFitError
 from renal_assets.pipeline.declarations import ModelStep
 from renal_assets.pipeline.inventory import Inventory
 from renal_assets.pipeline.resolve import SETTLED_SLIDES, fit_inputs, resolve_study
@@ -44,7 +44,7 @@ def _fit(state: StudyState, stain_name: str, step: ModelStep) -> None:
         try:
             model = step.fit(state.study, slides, folder)
         except BadInputError as error:
-            failure = Receipt(error=str(error))
+            failure = Receipt(error=str(error), empty=isinstance(error, NothingToFitError))
             store.publish(folder, step.name, fit_inputs(stain, step, slides), failure)
             return
         settings = stain.settings[step.name]
@@ -57,6 +57,7 @@ def _fit(state: StudyState, stain_name: str, step: ModelStep) -> None:
         n_slides=len(used),
         provisional=step.learns_from_slides and len(used) < SETTLED_SLIDES,
         k=model.facts.get("k"),
+        metrics=model.facts.get("metrics", {}),
         settings=settings,
         fitted_at=dt.datetime.now(dt.UTC).strftime("%Y-%m-%d %H:%M:%S"),
     )

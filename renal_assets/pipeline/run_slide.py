@@ -44,7 +44,7 @@ def run_slide_step(
             if slide.digest is None and INVENTORY in step.assets[0].needs:
                 _hash(slide)
                 slide = resolve_slide(study, slide_id)
-            assets = [asset for asset in step.assets if asset.name in wanted]
+            assets = [asset for asset in step.assets if asset.name in set(wanted) - slide.skipped]
             _require_inputs(slide, assets)
             found = {asset.name: slide.fingerprints[asset.name] for asset in assets}
             missing = [name for name in found if store.receipt(name, found[name]) is None]

@@ -23,6 +23,8 @@ class StainState:
         settings: For the same assets, those settings in full.
         due: For each model that can be fitted now, its usable slides.
         failures: Why a model cannot be fitted on today's slides.
+        absent: Why today's slides hold too little for a model, which fails none of them.
+        refusals: The fingerprint under which each failure or absence is recorded.
     """
 
     models: dict[str, ModelCard] = field(default_factory=dict)
@@ -30,6 +32,8 @@ class StainState:
     settings: dict[str, dict[str, Any]] = field(default_factory=dict)
     due: dict[str, list["SlideState"]] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
+    absent: dict[str, str] = field(default_factory=dict)
+    refusals: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -40,6 +44,7 @@ class SlideState:
         digest: The hash of its content, once `slide_scan` has taken it.
         receipts: Its published results, failures aside.
         errors: What failed, and why. An asset made from a failed one has that one's cause.
+        skipped: What this slide does not have, since there is nothing to make it from.
         due: What can be materialized now.
         broken: The steps that have broken too often for any cause other than bad input.
     """
@@ -54,6 +59,7 @@ class SlideState:
     fingerprints: dict[str, str] = field(default_factory=dict)
     receipts: dict[str, Receipt] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
+    skipped: set[str] = field(default_factory=set)
     flags: list[str] = field(default_factory=list)
     due: list[str] = field(default_factory=list)
     broken: dict[str, Attempts] = field(default_factory=dict)
@@ -79,6 +85,11 @@ class SlideState:
     def facts(self) -> dict[str, Any]:
         """The facts of all its results. A later asset's value replaces an earlier one's."""
         return {key: value for r in self.receipts.values() for key, value in r.facts.items()}
+
+    def lacks(self, asset: str) -> bool:
+        """Whether `asset` is known to give later steps nothing to work on."""
+        empty = asset in self.receipts and self.receipts[asset].empty
+        return empty or asset in self.skipped or asset in self.stain.absent
 
     def result(self, asset: str) -> Path:
         """The folder of a published result."""

@@ -5,6 +5,7 @@ from renal_assets.pipeline.inventory import take_inventory
 from renal_assets.pipeline.planner import plan
 from renal_assets.pipeline.resolve import resolve_study
 from renal_assets.pipeline.state import StudyState
+from renal_assets.pipeline.steps import MODEL_STEPS
 from renal_assets.results.models import ModelShelf
 from renal_assets.results.store import Store
 from renal_assets.study.folder import Study
@@ -20,29 +21,33 @@ def prune(study: Study) -> tuple[int, int]:
         keep = set(state.fingerprints.items())
         for slide in state.slides.values():
             keep.update(slide.fingerprints.items())
+        for stain in state.stains.values():
+            keep.update(stain.refusals.items())
         for models in state.sets.stains.values():
             keep.update((card.kind, card.model_id) for card in models.cards.values())
         return store.prune(keep)
 
 
 def model_notices(state: StudyState) -> list[str]:
-    """A line for each stain whose models are provisional, or have drifted from its slides."""
+    """A line for each stain whose models are absent, provisional, or no longer like its slides."""
     notices, shelf = [], ModelShelf(state.study.root)
     for name, stain in state.stains.items():
-        fitted = [card for card in stain.models.values() if card.n_slides]
-        if not fitted:
-            continue
-        card = fitted[-1]
-        used = set(shelf.load(card.kind, card.model_id).facts["slides"])
-        now = {s.digest for s in state.slides.values() if s.stain is stain and s.status == "ok"}
-        if card.provisional:
-            notices.append(
-                f"The {name} models are provisional: fitted on {card.n_slides} of the 20 slides "
-                "that freeze them. Scores will change when the slides double or reach 20."
-            )
-        if now and len(used & now) <= max(len(used), len(now)) / 2:
-            notices.append(
-                f"The {name} models were fitted on {len(used)} slides, and saw {len(used & now)} "
-                f"of today's {len(now)}. `renal refit` would fit them to today's."
-            )
-    return notices
+        notices += [f"{name}: {reason}" for reason in dict.fromkeys(stain.absent.values())]
+        slides = [s for s in state.slides.values() if s.stain is stain and s.status == "ok"]
+        for step in MODEL_STEPS:
+            card = stain.models.get(step.name)
+            if card is None or not card.k:
+                continue
+            used = set(shelf.load(card.kind, card.model_id).facts["slides"])
+            now = {s.digest for s in slides if not any(map(s.lacks, step.needs))}
+            if card.provisional:
+                notices.append(
+                    f"The {name} models are provisional: fitted on {card.n_slides} of the 20 "
+                    "slides that freeze them. Scores will change when the slides double or reach 20."
+                )
+            if now and len(used & now) <= max(len(used), len(now)) / 2:
+                notices.append(
+                    f"The {name} models were fitted on {len(used)} slides, and saw "
+                    f"{len(used & now)} of today's {len(now)}. `renal refit` would fit them anew."
+                )
+    return list(dict.fromkeys(notices))

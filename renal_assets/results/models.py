@@ -39,6 +39,7 @@ class ModelCard(BaseModel):
     n_slides: int
     provisional: bool
     k: int | None
+    metrics: dict[str, float | str]
     settings: dict[str, Any]
     fitted_at: str
 

@@ -23,6 +23,7 @@ class Receipt(BaseModel):
         facts: Small values for later steps. The scalars are shown in Dagster.
         flags: Doubts about the slide, which fail the checks of the same names.
         error: Why this input gives no result.
+        empty: There is nothing here for later steps to work on, which is no failure.
         content: If set, later steps are redone only when this changes.
         files: The size of each file, filled in when the result is published.
     """
@@ -30,6 +31,7 @@ class Receipt(BaseModel):
     facts: dict[str, Any] = Field(default_factory=dict)
     flags: list[str] = Field(default_factory=list)
     error: str | None = None
+    empty: bool = False
     content: str | None = None
     files: dict[str, int] = Field(default_factory=dict)
 

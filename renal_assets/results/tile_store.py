@@ -11,7 +11,7 @@ from zarr.codecs import TransposeCodec, ZstdCodec
 TILES, EMBEDDINGS = "tiles.zarr", "embeddings.zarr"
 
 
-def create_tiles(folder: Path, count: int, size: int, shard: int, mpp: float) -> None:
+def create_tiles(folder: Path, count: int, size: int, shard: int, mpp: float | None) -> None:
     """An empty (count, size, size, 3) array. Writers must each take whole shards."""
     zarr.create_array(
         folder / TILES,
@@ -32,12 +32,16 @@ def open_tiles(folder: Path, write: bool = False) -> Any:
 
 
 def write_embeddings(folder: Path, embeddings: NDArray[np.float32]) -> None:
+    if not np.isfinite(embeddings).all():
+        raise ArithmeticError("The encoder gave values that are not finite")
     zarr.create_array(
         folder / EMBEDDINGS,
         data=embeddings,
-        chunks=(4096, embeddings.shape[1]),
+        chunks=(4096, *embeddings.shape[1:]),
         compressors=[ZstdCodec(level=1, checksum=True)],
-        dimension_names=("tile", "feature"),
+        dimension_names=("tile", "feature")
+        if embeddings.ndim == 2
+        else ("tile", "view", "feature"),
     )
 
 

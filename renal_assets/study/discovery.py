@@ -1,6 +1,7 @@
 """Find the slide and annotation files of a study, without opening them."""
 
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ _FOREIGN_SUFFIXES = (
     *(".czi", ".isyntax", ".i2syntax", ".vsi", ".vms", ".vmu", ".kfb", ".sdpc", ".qptiff"),
     *(".nd2", ".lif", ".jp2", ".bmp"),
 )
+_CROP_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 
 
@@ -32,26 +34,57 @@ def slide_id_of(name: str) -> str:
 def find_files(root: Path) -> tuple[dict[str, list[Path]], dict[str, list[Path]]]:
     """Slides (files or DICOM folders) and annotation files, each by the slide id in its name."""
     folder = root / "slides"
-    if not folder.is_dir():
+    crops = find_crop_folders(root)
+    if not folder.is_dir() and (not crops or os.path.lexists(folder)):
         raise StudyError(f"There is no folder {folder}. Create it, or mount the share.")
     slides: dict[str, list[Path]] = defaultdict(list)
     annotations = defaultdict(list)
-    for path in _walk(folder):
+    for path in _walk(folder) if folder.is_dir() else ():
         if path.suffix.lower() == ".dcm" and path.parent != folder:
             if path.parent not in slides[name := slide_id_of(path.parent.name)]:
                 slides[name].append(path.parent)
         elif path.name.lower().endswith((*_SLIDE_SUFFIXES, *_FOREIGN_SUFFIXES)):
             slides[slide_id_of(path.name)].append(path)
-        elif path.suffix.lower() == ".geojson":
+        elif path.suffix.lower() in (".geojson", ".ndpa") or _is_annotation_xml(path):
             annotations[slide_id_of(path.stem)].append(path)
+    for name, path in crops.items():
+        slides.setdefault(name, [path])
     if not slides:
         raise StudyError(f"There are no slides in {folder}. Add some, or mount the share.")
     apart = defaultdict(list)
     if os.path.lexists(root / "annotations"):
         for path in _walk(root / "annotations"):
-            if path.suffix.lower() in (".geojson", ".json"):
+            if path.suffix.lower() in (".geojson", ".json", ".ndpa", ".xml"):
                 apart[slide_id_of(path.stem)].append(path)
     return dict(sorted(slides.items())), annotations | apart
+
+
+def find_crop_folders(root: Path) -> dict[str, Path]:
+    """The folders in glomeruli/, by the slide id that each is named after."""
+    if not os.path.lexists(folder := root / "glomeruli"):
+        return {}
+    if not folder.is_dir():
+        raise StudyError(f"{folder} is no folder. Mount the share, or remove it.")
+    if _pictures_in(folder):
+        raise StudyError(f"Put the crops in {folder} in a folder for each slide, named after it.")
+    return {slide_id_of(path.name): path for path in _visible(folder) if not path.is_file()}
+
+
+def crop_files(folder: Path) -> list[Path]:
+    """The pictures in one slide's folder of crops, at any depth."""
+    return [path for path in _walk(folder) if path.suffix.lower() in _CROP_SUFFIXES]
+
+
+def _pictures_in(folder: Path) -> list[Path]:
+    return [p for p in _visible(folder) if p.suffix.lower() in _CROP_SUFFIXES and p.is_file()]
+
+
+def _is_annotation_xml(path: Path) -> bool:
+    """Scanners leave other XML beside their slides."""
+    if path.suffix.lower() != ".xml" or not path.exists():
+        return False
+    with path.open("rb") as stream:
+        return bool(re.search(rb"<(ASAP_)?[Aa]nnotations\b", stream.read(4096).replace(b"\0", b"")))
 
 
 def why_unreadable(paths: list[Path]) -> str | None:
@@ -73,7 +106,8 @@ def why_unreadable(paths: list[Path]) -> str | None:
 def parts_of(slide: Path) -> list[Path]:
     """Every file that holds a part of the slide."""
     if slide.is_dir():
-        return [path for path in _visible(slide) if path.suffix.lower() == ".dcm"]
+        series = [path for path in _visible(slide) if path.suffix.lower() == ".dcm"]
+        return series or crop_files(slide)
     if slide.suffix.lower() == ".mrxs" and (data := slide.resolve().with_suffix("")).is_dir():
         return [
             slide,

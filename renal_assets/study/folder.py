@@ -18,7 +18,7 @@ class Study:
     @classmethod
     def open(cls, root: Path | str) -> Self:
         root = Path(root).expanduser().resolve()
-        if not (root / "slides").is_dir():
+        if not (root / "slides").is_dir() and not (root / "glomeruli").is_dir():
             raise StudyError(
                 f"There is no folder {root / 'slides'}. A study keeps its slides there: "
                 "create it, or mount the share."

@@ -13,13 +13,32 @@ from renal_assets.study.analysis_settings import Clinical, Prediction, Statistic
 from renal_assets.study.section import Section
 
 DateOrder = Literal["dmy", "mdy"]
-_PRESETS: dict[str, dict[str, dict[str, Any]]] = {"lee2022": {"tiles": {"mpp": 0.25}}}
+Method = Literal["words", "glomeruli", "patches"]
+Normalizer = Literal["reinhard", "macenko", "none"]
+Structure = Literal[
+    "cortex", "ignore", "complete", "glomerulus", "sclerosed_glomerulus", "arteriole",
+    "interstitium", "tubule", "other", "unused",
+]  # fmt: skip
+_PRESETS: dict[str, dict[str, dict[str, Any]]] = {
+    "lee2022": {"tiles": {"mpp": 0.25}},
+    "sato2021": {
+        "glomeruli": {
+            "encoder": "nasnetalarge",
+            "normalizer": "macenko",
+            "trained_convolutions": 10,
+            "average_turns": False,
+            "split": "image",
+            "saliency_channels": 0,
+        }
+    },
+}
 
 
 class Tiles(Section):
     mpp: float = Field(0.5, ge=0.1, le=10, description="microns per pixel")
     size: int = Field(256, ge=32, le=1024, description="pixels per side")
     min_tissue: float = Field(0.5, gt=0, le=1, description="least share of tissue in a tile")
+    normalizer: Normalizer = Field("reinhard", description="reinhard, macenko or none")
 
 
 class Encoder(Section):
@@ -30,6 +49,31 @@ class Encoder(Section):
 class Words(Section):
     k: int | None = Field(None, ge=2, le=100, description="words; unset, the silhouette chooses")
     sample: int = Field(20_000, ge=500, le=200_000, description="most tiles that a fit uses")
+
+
+class Annotations(Section):
+    classes: dict[str, Structure] = Field({}, description="the structure that a class name means")
+
+
+class Glomeruli(Section):
+    point_um: float = Field(240, ge=20, le=700, description="the side of a crop about a point")
+    normalizer: Normalizer = Field("reinhard", description="reinhard, macenko or none")
+    max_white: float = Field(0.2, gt=0, le=1, description="a whiter crop or patch is not fitted on")
+    encoder: str = Field("", description="a timm model; unset, that of [encoder]")
+    weights: str = Field("", description="a local file for that model")
+    size: int | None = Field(None, ge=32, le=1024, description="pixels; unset, the network's own")
+    average_turns: bool = Field(True, description="average over a crop's 8 turns and flips")
+    k: int | None = Field(None, ge=2, le=20, description="clusters; unset, BIC chooses")
+    dimensions: int = Field(3, ge=2, le=10, description="of the UMAP")
+    sample: int = Field(3000, ge=50, le=20_000, description="most glomeruli that a fit uses")
+    trained_convolutions: int = Field(0, ge=0, description="last ones trained with the softmax")
+    split: Literal["patient", "image"] = Field("patient", description="or image: what is held out")
+    saliency_channels: int = Field(16, ge=0, description="that Score-CAM tries; 0 is all")
+
+
+class Patches(Section):
+    k: int = Field(10, ge=2, le=50, description="clusters")
+    sample: int = Field(4000, ge=200, le=50_000, description="most patches that a fit uses")
 
 
 class Ingest(Section):
@@ -49,13 +93,18 @@ class Compute(Section):
 class Settings(Section):
     """Every setting, with its default."""
 
-    methods: list[Literal["words"]] = Field(["words"], min_length=1, description="what to score")
-    preset: Literal["lee2022"] | None = Field(None, description="a paper's settings as defaults")
+    methods: list[Method] = Field([*get_args(Method)], min_length=1, description="what to score")
+    preset: Literal["lee2022", "sato2021"] | None = Field(
+        None, description="or sato2021: as in that paper"
+    )
     seed: int = Field(0, ge=0, lt=2**32, description="seeds every sample and fit")
     date_order: DateOrder | None = Field(None, description="dmy or mdy, for dates like 03/04/2021")
     tiles: Tiles = Field(default_factory=Tiles)
     encoder: Encoder = Field(default_factory=Encoder)
     words: Words = Field(default_factory=Words)
+    annotations: Annotations = Field(default_factory=Annotations)
+    glomeruli: Glomeruli = Field(default_factory=Glomeruli)
+    patches: Patches = Field(default_factory=Patches)
     clinical: Clinical = Field(default_factory=Clinical)
     statistics: Statistics = Field(default_factory=Statistics)
     prediction: Prediction = Field(default_factory=Prediction)

@@ -16,7 +16,9 @@ from renal_assets.study.slide_list import HEADERS
 _FIELDS = {"patient": "patient_id", "biopsy": "biopsy_id", "stain": "stain", "site": "site"}
 _EXAMPLES = {
     "preset": '"lee2022"',
+    "classes": '{ G = "glomerulus", Fold = "ignore" }',
     "k": "9",
+    "size": "224",
     "date_order": '"dmy"',
     "columns": '{ patient_id = "Study no", egfr = "Baseline eGFR" }',
     "lab_columns": '{ date = "Drawn on" }',
@@ -44,7 +46,7 @@ def _section(section: BaseModel) -> str:
         if isinstance(value, BaseModel):
             lines.append(f"\n[{name}]\n{_section(value)}")
         else:
-            shown = _EXAMPLES.get(name) or json.dumps(value)
+            shown = json.dumps(value) if value else _EXAMPLES.get(name, json.dumps(value))
             lines.append(f"# {f'{name} = {shown}':<28} # {field.description}\n")
     return "".join(lines)
 

@@ -9,7 +9,7 @@ from renal_assets.imaging.readers.array_readers import PictureReader, TiffReader
 from renal_assets.imaging.readers.base import Box, Pixels, SlideReader
 from renal_assets.imaging.readers.openslide_reader import OpenSlideReader
 
-__all__ = ["Box", "Pixels", "SlideReader", "believable", "open_slide"]
+__all__ = ["Box", "Pixels", "SlideReader", "believable", "open_slide", "read_picture"]
 
 _FINEST_MPP, _COARSEST_MPP = 0.05, 10.0
 
@@ -37,6 +37,15 @@ def open_slide(path: Path | str, mpp: float | None = None) -> SlideReader:
         raise BadInputError(f"{cause} Give the microns per pixel in the mpp column of slides.csv.")
     reader.mpp = size
     return reader
+
+
+def read_picture(path: Path) -> Pixels:
+    """The whole of a small image, whatever its scale."""
+    try:
+        with PictureReader(path) as picture:
+            return picture.read_box(picture.bounds, picture.bounds[2:])
+    except (BadInputError, ValueError) as error:
+        raise BadInputError(f"{path.name}: {error}") from error
 
 
 def _reader_for(path: Path) -> SlideReader:

@@ -34,13 +34,15 @@ class SlideReader(ABC):
         levels: The pyramid, finest first.
         bounds: The scanned area.
         stated_mpp: Microns per level-0 pixel in x and y as the file states them, if it does.
-        mpp: The same, as checked or overridden by `open_slide`.
+        from_nanometres: For NDPI, shapely's affine matrix from NDP.view's coordinates to pixels.
+        mpp: `stated_mpp`, as checked or overridden by `open_slide`.
     """
 
     levels: tuple[Level, ...]
     bounds: Box
     stated_mpp: tuple[float, float] | None = None
     mpp: tuple[float, float]
+    from_nanometres: tuple[float, ...] | None = None
 
     @abstractmethod
     def _read_level(self, level: int, x: int, y: int, width: int, height: int, /) -> Pixels:

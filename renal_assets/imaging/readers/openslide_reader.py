@@ -38,6 +38,12 @@ class OpenSlideReader(SlideReader):
         )
         if "openslide.mpp-x" in stated and "openslide.mpp-y" in stated:
             self.stated_mpp = float(stated["openslide.mpp-x"]), float(stated["openslide.mpp-y"])
+            offsets = [stated.get(f"hamamatsu.{axis}OffsetFromSlideCentre") for axis in "XY"]
+            if offsets[0] and offsets[1]:
+                across, down = (1 / (1000 * side) for side in self.stated_mpp)
+                left = self.levels[0].width / 2 - float(offsets[0]) * across
+                top = self.levels[0].height / 2 - float(offsets[1]) * down
+                self.from_nanometres = across, 0, 0, down, left, top
 
     def _read_level(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
         downsample = self.levels[level].downsample

@@ -8,11 +8,16 @@ from renal_assets.pipeline.steps import (
     associations,
     clinical,
     cohort,
+    crops,
     encoder,
+    examples,
+    patches,
+    phenotypes,
     predictions,
     scan,
     score_tables,
     scores,
+    structures,
     tiles,
     words,
 )
@@ -24,6 +29,14 @@ STAIN_STEPS: tuple[SlideStep | ModelStep, ...] = (
     tiles.TILES_AND_EMBEDDINGS,
     words.VISUAL_DICTIONARY,
     words.TILE_WORDS,
+    structures.STRUCTURES,
+    crops.GLOMERULUS_CROPS,
+    encoder.GLOMERULUS_ENCODER,
+    phenotypes.GLOMERULUS_EMBEDDINGS,
+    phenotypes.GLOMERULUS_MODEL,
+    phenotypes.GLOMERULUS_SCORES,
+    patches.PATCH_MODEL,
+    patches.PATCH_SCORES,
 )
 SLIDE_STEPS = tuple(step for step in STAIN_STEPS if isinstance(step, SlideStep))
 MODEL_STEPS = tuple(step for step in STAIN_STEPS if isinstance(step, ModelStep))
@@ -36,5 +49,6 @@ COHORT_STEPS: tuple[CohortStep, ...] = (
     score_tables.SCORE_TABLES,
     associations.CLINICAL_ASSOCIATIONS,
     predictions.OUTCOME_PREDICTIONS,
+    examples.CLUSTER_EXAMPLES,
     associations.ASSOCIATION_TABLES,
 )

@@ -132,9 +132,9 @@ CLINICAL_ASSOCIATIONS = CohortStep(
 
 ASSOCIATION_TABLES = CohortStep(
     name="association_tables",
-    description="results/renal.duckdb, swapped in again with the associations and predictions.",
+    description="results/renal.duckdb, swapped in again with the statistics and examples.",
     group="statistics",
-    needs=("clinical_associations", "outcome_predictions"),
+    needs=("clinical_associations", "outcome_predictions", "cluster_examples"),
     run=lambda _state, _folder: Receipt(),
     swaps_snapshot=True,
 )

@@ -1,4 +1,4 @@
-"""Pin the network that embeds the tiles."""
+"""Pin the networks that embed tiles and glomeruli."""
 
 import functools
 from collections.abc import Sequence
@@ -11,34 +11,48 @@ from renal_assets.pipeline.state import SlideState
 from renal_assets.results.fingerprints import files_digest, files_signature
 from renal_assets.results.models import Model
 from renal_assets.study.folder import Study
+from renal_assets.study.settings import Encoder
 
 
-def weights_path(study: Study) -> Path | None:
-    if not study.settings.encoder.weights:
+def weights_path(study: Study, weights: str) -> Path | None:
+    if not weights:
         return None
-    path = study.root / Path(study.settings.encoder.weights).expanduser()
+    path = study.root / Path(weights).expanduser()
     if not path.is_file():
-        raise StudyError(f"[encoder] weights in study.toml names {path}, which is no file.")
+        raise StudyError(f"weights in study.toml names {path}, which is no file.")
     return path
 
 
-def _settings(study: Study) -> dict[str, Any]:
-    path = weights_path(study)
-    digest = path and _digest(path, files_signature([path]))
-    return {"encoder": {"name": study.settings.encoder.name, "weights": digest}}
+def glomerulus_encoder(study: Study) -> Encoder:
+    own, shared = study.settings.glomeruli, study.settings.encoder
+    weights = own.weights or ("" if own.encoder else shared.weights)
+    return Encoder(name=own.encoder or shared.name, weights=weights)
 
 
-@functools.lru_cache(maxsize=1)
+def _identity(study: Study, encoder: Encoder) -> dict[str, Any]:
+    path = weights_path(study, encoder.weights)
+    return {"name": encoder.name, "weights": path and _digest(path, files_signature([path]))}
+
+
+@functools.lru_cache(maxsize=2)
 def _digest(path: Path, _signature: str) -> str:
     return files_digest([path])
 
 
-def _pin(study: Study, _slides: Sequence[SlideState], _folder: Path) -> Model:
-    from renal_assets.networks.encoder import checksum
+def _pin(study: Study, encoder: Encoder, size: int | None) -> Model:
+    from renal_assets.networks.encoder import checksum, input_size
     from renal_assets.pipeline.encoders import network_for
 
-    network = network_for(study.settings.encoder.name, weights_path(study))
-    return Model(facts={"checksum": checksum(network)})
+    network = network_for(encoder.name, weights_path(study, encoder.weights))
+    return Model(facts={"checksum": checksum(network), "size": input_size(network, size)})
+
+
+def _pin_for_tiles(study: Study, _slides: Sequence[SlideState], _folder: Path) -> Model:
+    return _pin(study, study.settings.encoder, None)
+
+
+def _pin_for_glomeruli(study: Study, _slides: Sequence[SlideState], _folder: Path) -> Model:
+    return _pin(study, glomerulus_encoder(study), study.settings.glomeruli.size)
 
 
 TILE_ENCODER = ModelStep(
@@ -46,8 +60,24 @@ TILE_ENCODER = ModelStep(
     description="Frozen: the name and checksum of the pretrained network that embeds the tiles.",
     group="words",
     needs=(),
-    settings=_settings,
-    fit=_pin,
+    methods=("words",),
+    settings=lambda study: {"encoder": _identity(study, study.settings.encoder)},
+    fit=_pin_for_tiles,
+    learns_from_slides=False,
+    shapes_embeddings=True,
+)
+
+GLOMERULUS_ENCODER = ModelStep(
+    name="glomerulus_encoder",
+    description="Frozen: the name and checksum of the pretrained network that embeds glomeruli.",
+    group="glomeruli",
+    needs=("structures",),
+    methods=("glomeruli",),
+    settings=lambda study: {
+        "encoder": _identity(study, glomerulus_encoder(study)),
+        "size": study.settings.glomeruli.size,
+    },
+    fit=_pin_for_glomeruli,
     learns_from_slides=False,
     shapes_embeddings=True,
 )

@@ -1,48 +1,63 @@
 """The first look at each slide, and the colour reference made from those looks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from renal_assets.errors import BadInputError
+from renal_assets.pipeline.colours import colour_facts, fit_reference
 from renal_assets.pipeline.declarations import INVENTORY, Check, ModelStep, SlideAsset, SlideStep
-from renal_assets.pipeline.inventory import Entry, annotation_path
+from renal_assets.pipeline.inventory import Entry, annotation_path, crop_paths
 from renal_assets.pipeline.state import SlideState
-from renal_assets.results.models import Model
 from renal_assets.results.store import Receipt
-from renal_assets.study.folder import Study
 
 if TYPE_CHECKING:
-    from renal_assets.imaging.reinhard import ColourStatistics
+    from renal_assets.study.annotations.outlines import Outlines
 
 MASK, THUMBNAIL = "mask.npz", "thumbnail.png"
 MAX_BLURRED_SHARE = 0.25
+_COLOUR_CROPS = 200
 
 
-def slide_colour(slide: SlideState) -> "ColourStatistics":
+def outlines_of(slide: SlideState, facts: Mapping[str, Any] | None = None) -> "Outlines":
+    """The slide's annotations in level-0 pixels."""
+    from renal_assets.study.annotations.outlines import read_outlines
+
+    facts = facts or slide.receipts["slide_scan"].facts
+    classes = slide.entry.annotation.classes if slide.entry.annotation else {}
+    outlines = read_outlines(annotation_path(slide.study, slide.entry), classes)
+    return outlines.placed(facts["bounds"], facts["from_nanometres"])
+
+
+def _scan_crops(slide: SlideState, folder: Path) -> Receipt:
     import numpy as np
 
-    from renal_assets.imaging.reinhard import ColourStatistics
+    from renal_assets.imaging import crops, pictures
+    from renal_assets.imaging.readers import read_picture
 
-    facts = slide.receipts["slide_scan"].facts
-    return ColourStatistics(np.array(facts["colour_mean"]), np.array(facts["colour_sd"]))
+    files = crop_paths(slide.study, slide.entry.crops) if slide.entry.crops else []
+    sample = files[:: -(-len(files) // _COLOUR_CROPS)]
+    pixels = np.array([crops.resized(read_picture(path), crops.PATCH) for path in sample])
+    pictures.save_picture(folder / "crops.jpg", pictures.contact_sheet([list(pixels[:8])]))
+    return Receipt(facts=colour_facts(pixels, crops.glass_of(pixels)))
 
 
 def _scan(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
     from renal_assets.imaging import focus, overview, pictures, reinhard, tissue
     from renal_assets.imaging.readers import believable, open_slide
-    from renal_assets.study.annotations import read_regions
 
     if slide.entry.problem:
         raise BadInputError(slide.entry.problem)
     folder = folders["slide_scan"]
+    if slide.entry.is_only_crops:
+        return {"slide_scan": _scan_crops(slide, folder)}
     with open_slide(slide.path, slide.entry.details.mpp) as reader:
         image, mask_mpp = overview.read_overview(reader)
         found = tissue.find_tissue(image, mask_mpp)
         mask = overview.SlideMask(found.labels, reader.bounds)
-        regions = read_regions(annotation_path(slide.study, slide.entry), reader.bounds[:2])
-        if regions.ignore is not None:
-            mask = mask.without(regions.ignore)
+        frame = {"bounds": reader.bounds, "from_nanometres": reader.from_nanometres}
+        if (ignored := outlines_of(slide, frame).area("ignore")) is not None:
+            mask = mask.without(ignored)
         patches = overview.sample_patches(reader, mask)
     mask.save(folder / MASK)
     thumbnail = pictures.thumbnail(image)
@@ -51,9 +66,6 @@ def _scan(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
     if not patches:
         cause = "No tissue was found, outside any area marked Ignore."
         return {"slide_scan": Receipt(flags=["no_tissue"], error=cause)}
-    colour = reinhard.ColourStatistics.of(
-        overview.coarsened(patches, reinhard.COLOUR_MPP), found.glass
-    )
     blurred = focus.blurred_share(overview.coarsened(patches, focus.FOCUS_MPP))
     stated = reader.stated_mpp
     flags = {
@@ -66,23 +78,15 @@ def _scan(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
         "mpp": reader.mpp[0],
         "tissue_mm2": float((mask.labels == tissue.TISSUE).sum()) * mask_mpp**2 / 1e6,
         "blurred_share": blurred,
-        "bounds": reader.bounds,
-        "glass": found.glass,
-        "colour_mean": colour.mean.tolist(),
-        "colour_sd": colour.sd.tolist(),
+        "pixel_size": reader.mpp,
+        **frame,
+        **colour_facts(overview.coarsened(patches, reinhard.COLOUR_MPP), found.glass),
     }
     return {"slide_scan": Receipt(facts=facts, flags=[flag for flag in flags if flags[flag]])}
 
 
 def _reads(entry: Entry) -> object:
-    return entry.problem, entry.details.mpp, entry.annotation and entry.annotation.ignore
-
-
-def _fit_reference(_study: Study, slides: Sequence[SlideState], _folder: Path) -> Model:
-    from renal_assets.imaging.reinhard import ColourStatistics
-
-    target = ColourStatistics.typical_of([slide_colour(slide) for slide in slides])
-    return Model({"mean": target.mean, "sd": target.sd})
+    return entry.problem, entry.details.mpp, entry.outlined("ignore")
 
 
 SLIDE_SCAN = SlideStep(
@@ -107,6 +111,6 @@ STAIN_REFERENCE = ModelStep(
     description="Frozen, one per stain: the tissue colour to which every slide is normalized.",
     group="slides",
     needs=("slide_scan",),
-    fit=_fit_reference,
+    fit=fit_reference,
     shapes_embeddings=True,
 )

@@ -26,10 +26,12 @@ SLIDES = Table(
         "flags": ("VARCHAR", "Doubts, separated by commas; NULL if none. Flagged slides count."),
         "region": ("VARCHAR", "Where tiles count: cortex if one is outlined, otherwise tissue."),
         "n_tiles": ("INTEGER", "How many tiles count."),
+        "n_glomeruli": ("INTEGER", "How many glomeruli count."),
         "tissue_mm2": ("DOUBLE", "The area of all tissue, in square millimetres."),
         "blurred_share": ("DOUBLE", "The share of sampled tissue that is out of focus."),
         "path": ("VARCHAR", "The slide's file, from the study's folder."),
         "tile_store": ("VARCHAR", "The Zarr array of normalized tiles, from the study's folder."),
+        "crop_store": ("VARCHAR", "The Zarr array of normalized glomeruli, likewise."),
         "embedding_store": ("VARCHAR", "The Zarr array of embeddings, from the study's folder."),
     },
 )
@@ -44,12 +46,14 @@ MODELS = Table(
         "provisional": ("BOOLEAN", "Fitted on under 20 slides, so refitted as the study grows."),
         "n_slides": ("INTEGER", "How many slides it was fitted on."),
         "k": ("INTEGER", "The number of clusters, if it has any."),
+        "metrics": ("VARCHAR", "What the fit measured, such as its held-out AUROC, as JSON."),
         "settings": ("VARCHAR", "The settings that it depends on, as JSON."),
         "fitted_at": ("TIMESTAMP", "When it was fitted, in UTC."),
     },
 )
 _STORES = {
     "tile_store": ("normalized_tiles", "tiles.zarr"),
+    "crop_store": ("glomerulus_crops", "tiles.zarr"),
     "embedding_store": ("tile_embeddings", "embeddings.zarr"),
 }
 
@@ -67,14 +71,18 @@ def slide_rows(state: StudyState) -> list[dict[str, Any]]:
             flags += ["duplicate"] if copies[slide.digest] > 1 else []
             flags += ["no_patient"] if details.patient_id is None else []
         row = details.model_dump(exclude={"exclude"})
-        row |= {key: facts[key] for key in ("mpp", "tissue_mm2", "blurred_share") if key in facts}
+        row |= {
+            key: facts[key]
+            for key in ("mpp", "tissue_mm2", "blurred_share", "n_glomeruli")
+            if key in facts
+        }
         if "region" in facts:
             row |= {"region": facts["region"], "n_tiles": facts["n_tiles"]}
         for column, (asset, name) in _STORES.items():
             if asset in slide.receipts:
                 row[column] = f"results/steps/{asset}/{slide.fingerprints[asset]}/{name}"
         row |= {"slide_id": slide.slide_id, "path": slide.entry.path, "status": slide.status}
-        rows.append(row | {"error": slide.error, "flags": ", ".join(flags) or None})
+        rows.append(row | {"error": slide.error, "flags": ", ".join(dict.fromkeys(flags)) or None})
     return rows
 
 
@@ -83,7 +91,12 @@ def _model_rows(state: StudyState) -> list[dict[str, Any]]:
     for name, models in sorted(state.sets.stains.items()):
         in_use = state.stains[name].models.values() if name in state.stains else ()
         for card in models.cards.values():
-            extra = {"stain": name, "active": card in in_use, "settings": json.dumps(card.settings)}
+            extra = {
+                "stain": name,
+                "active": card in in_use,
+                "settings": json.dumps(card.settings),
+                "metrics": json.dumps(card.metrics),
+            }
             rows.append(card.model_dump() | extra)
     return rows
 

@@ -19,7 +19,12 @@ BIOPSY: dict[str, Column] = {
 FEATURE: dict[str, Column] = {
     "stain": ("VARCHAR", "The stain. Each has its own models, so scores compare only within one."),
     "method": ("VARCHAR", "The method that gave the score."),
-    "feature": ("VARCHAR", "word_NN is a word's share of tiles; poly_xN a polynomial coefficient."),
+    "feature": (
+        "VARCHAR",
+        "word_NN: a word's share of tiles. poly_xN: a coefficient through those. "
+        "cluster_NN: the mean probability of a glomerulus cluster. "
+        "patch_NN: the mean number, of a glomerulus's 16 patches, in a patch cluster.",
+    ),
 }
 SCORES = Table(
     "scores",
@@ -30,7 +35,7 @@ SCORES = Table(
         "score": ("DOUBLE", "The feature's value, over all of the biopsy's slides of this stain."),
         "ci_low": ("DOUBLE", "Lower 95% limit; NULL where the method gives no interval."),
         "ci_high": ("DOUBLE", "Upper 95% limit; NULL where the method gives no interval."),
-        "n": ("INTEGER", "How many tiles the score rests on."),
+        "n": ("INTEGER", "How many tiles or glomeruli the score rests on."),
         "model_id": ("VARCHAR", "The model version. Scores compare only within one."),
     },
 )
@@ -63,7 +68,7 @@ def patient_scores(assets: Sequence[SlideAsset]) -> CohortStep:
                 "stain": stain,
                 "method": scoring.method,
                 "n": count,
-                "model_id": state.stains[stain].models[scoring.model].model_id,
+                "model_id": scoring.model and state.stains[stain].models[scoring.model].model_id,
             }
             rows += [shared | {"feature": key, "score": value} for key, value in scores.items()]
         SCORES.write_rows(folder, rows)
@@ -73,7 +78,7 @@ def patient_scores(assets: Sequence[SlideAsset]) -> CohortStep:
 
     return CohortStep(
         name="patient_scores",
-        description="Each biopsy's scores: its histogram of words and the polynomial through it.",
+        description="Each biopsy's scores by every method, pooled over its slides of a stain.",
         group="cohort",
         needs=tuple(scorings),
         reads=reads,

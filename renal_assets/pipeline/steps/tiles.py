@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from renal_assets.errors import BadInputError
+from renal_assets.pipeline.colours import normalizer_flags, normalizer_for
 from renal_assets.pipeline.declarations import SlideAsset, SlideStep
 from renal_assets.pipeline.state import SlideState
 from renal_assets.pipeline.steps.encoder import weights_path
-from renal_assets.pipeline.steps.scan import MASK, slide_colour
+from renal_assets.pipeline.steps.scan import MASK
 from renal_assets.results.store import Receipt
 
 if TYPE_CHECKING:
@@ -21,8 +22,6 @@ _MAX_UPSAMPLING = 1.1
 
 
 def _run(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
-    import numpy as np
-
     from renal_assets.imaging.overview import TileGrid
     from renal_assets.pipeline.pixels import process_tiles
     from renal_assets.results.tile_store import write_embeddings
@@ -38,10 +37,11 @@ def _run(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
     embeddings = process_tiles(folder, grid.corners, source, encoder, scheduler)
     if source:
         _draw_examples(source, grid, folder)
-        receipts["normalized_tiles"] = Receipt(facts={"n_tiles": len(grid)})
+        receipts["normalized_tiles"] = Receipt(
+            facts={"n_tiles": len(grid)},
+            flags=normalizer_flags(slide, slide.study.settings.tiles.normalizer),
+        )
     if encoder:
-        if not np.isfinite(embeddings).all():
-            raise ArithmeticError("The encoder gave values that are not finite")
         write_embeddings(folders["tile_embeddings"], embeddings)
         facts = {"n_tiles": len(grid), "n_features": embeddings.shape[1]}
         receipts["tile_embeddings"] = Receipt(facts=facts)
@@ -51,7 +51,6 @@ def _run(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
 def _prepare(slide: SlideState, folder: Path) -> tuple["TileSource", "TileGrid"]:
     from renal_assets.imaging.overview import SlideMask
     from renal_assets.imaging.readers import open_slide
-    from renal_assets.imaging.reinhard import ColourStatistics, Reinhard
     from renal_assets.pipeline.pixels import TileSource, block_size
     from renal_assets.results.tile_store import create_tiles
 
@@ -72,8 +71,7 @@ def _prepare(slide: SlideState, folder: Path) -> tuple["TileSource", "TileGrid"]
         )
     grid.save(folder / GRID)
     create_tiles(folder, len(grid), tiles.size, block_size(len(grid)), tiles.mpp)
-    target = ColourStatistics(**slide.model("stain_reference").arrays)
-    normalizer = Reinhard(slide_colour(slide), target, tuple(slide.facts["glass"]))
+    normalizer = normalizer_for(slide, tiles.normalizer)
     source = TileSource(
         slide.path, slide.entry.signature, slide_mpp, tiles.size, tiles.mpp, normalizer
     )
@@ -86,7 +84,7 @@ def _encoder(slide: SlideState) -> "EncoderSpec":
     settings = slide.study.settings
     return EncoderSpec(
         settings.encoder.name,
-        weights_path(slide.study),
+        weights_path(slide.study, settings.encoder.weights),
         slide.model("tile_encoder").facts["checksum"],
         settings.compute.device,
         settings.tiles.size,
@@ -113,6 +111,8 @@ TILES_AND_EMBEDDINGS = SlideStep(
             description="The slide's tissue tiles in the reference's colours, in sharded Zarr.",
             group="words",
             needs=("slide_scan", "stain_reference"),
+            methods=("words",),
+            applies=lambda entry: not entry.is_only_crops,
             settings=lambda study: {"tiles": study.settings.tiles.model_dump()},
         ),
         SlideAsset(

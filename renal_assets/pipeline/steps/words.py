@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from renal_assets.errors import BadInputError
 from renal_assets.pipeline.declarations import Check, ModelStep, Scoring, SlideAsset, SlideStep
-from renal_assets.pipeline.inventory import annotation_path
+from renal_assets.pipeline.sampling import sample_rows
 from renal_assets.pipeline.state import SlideState
-from renal_assets.pipeline.steps.scan import THUMBNAIL
+from renal_assets.pipeline.steps.scan import THUMBNAIL, outlines_of
 from renal_assets.pipeline.steps.tiles import GRID
 from renal_assets.results.models import Model
 from renal_assets.results.store import Receipt
@@ -44,39 +44,12 @@ TILES = Table(
 def _counted(slide: SlideState) -> tuple["TileGrid", NDArray[np.intp]]:
     """The slide's tiles, and the indices of those that count."""
     from renal_assets.imaging.overview import TileGrid
-    from renal_assets.study.annotations import read_regions
 
     grid = TileGrid.load(slide.result("normalized_tiles") / GRID)
-    left, top, *_ = slide.facts["bounds"]
-    cortex = read_regions(annotation_path(slide.study, slide.entry), (left, top)).cortex
+    cortex = outlines_of(slide).area("cortex") if slide.entry.outlined("cortex") else None
     if cortex is None:
         return grid, np.arange(len(grid))
     return grid, np.flatnonzero(grid.mostly_inside(cortex))
-
-
-def _sample(
-    study: Study, slides: Sequence[SlideState]
-) -> list[tuple[SlideState, NDArray[np.intp]]]:
-    """Which tiles of which slides the dictionary is fitted on."""
-    from renal_assets.clustering.words import balanced_sample
-
-    patients: dict[object, list[tuple[SlideState, int]]] = {}
-    for slide in slides:
-        if count := len(_counted(slide)[1]):
-            owner = slide.entry.details.patient_id or (slide.slide_id,)
-            patients.setdefault(owner, []).append((slide, count))
-    if not patients:
-        raise BadInputError("No slide has a tile inside its Cortex outline.")
-    sizes = [sum(count for _, count in owned) for owned in patients.values()]
-    picks = balanced_sample(sizes, study.settings.words.sample, study.settings.seed)
-    sample = []
-    for owned, picked in zip(patients.values(), picks, strict=True):
-        start = 0
-        for slide, count in owned:
-            own = picked[(picked >= start) & (picked < start + count)] - start
-            sample.append((slide, _counted(slide)[1][own]))
-            start += count
-    return sample
 
 
 def _fit_dictionary(study: Study, slides: Sequence[SlideState], folder: Path) -> Model:
@@ -85,7 +58,10 @@ def _fit_dictionary(study: Study, slides: Sequence[SlideState], folder: Path) ->
     from renal_assets.imaging.pictures import contact_sheet, save_picture
     from renal_assets.results.tile_store import open_embeddings, open_tiles
 
-    sample = _sample(study, slides)
+    counted = [_counted(slide)[1] for slide in slides]
+    sample = sample_rows(slides, counted, study.settings.words.sample, study.settings.seed)
+    if not sample:
+        raise BadInputError("No slide has a tile inside its Cortex outline.")
     embeddings = np.concatenate(
         [open_embeddings(slide.result("tile_embeddings")).oindex[rows] for slide, rows in sample]
     )
@@ -148,9 +124,7 @@ def _assign_words(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, R
     pictures.save_picture(folder / "word_map.jpg", word_map)
     facts = {
         "n_tiles": len(rows),
-        "region": "cortex"
-        if slide.entry.annotation and slide.entry.annotation.cortex
-        else "tissue",
+        "region": "cortex" if slide.entry.outlined("cortex") else "tissue",
         "word_counts": np.bincount(indices, minlength=len(centres)).tolist(),
     }
     return {
@@ -179,6 +153,7 @@ VISUAL_DICTIONARY = ModelStep(
     group="words",
     needs=("tile_embeddings",),
     settings=_dictionary_settings,
+    methods=("words",),
     fit=_fit_dictionary,
 )
 
@@ -189,7 +164,7 @@ TILE_WORDS = SlideStep(
             description="The nearest visual word of each tile that counts, and its distance.",
             group="words",
             needs=("tile_embeddings", "visual_dictionary"),
-            reads=lambda entry: entry.annotation and entry.annotation.cortex,
+            reads=lambda entry: entry.outlined("cortex"),
             tables=(TILES,),
             checks=(Check("enough_tiles", "few_tiles", f"At least {MIN_TILES} tiles count."),),
             scoring=Scoring("words", "visual_dictionary", _pool),

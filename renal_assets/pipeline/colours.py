@@ -1,0 +1,74 @@
+"""A slide's colours, its stain's reference, and the normalizers between the two."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from renal_assets.pipeline.state import SlideState
+from renal_assets.results.models import Model
+from renal_assets.study.folder import Study
+
+if TYPE_CHECKING:
+    from renal_assets.imaging.macenko import Stains
+    from renal_assets.imaging.readers import Pixels
+    from renal_assets.imaging.reinhard import ColourStatistics
+
+
+class Normalizer(Protocol):
+    def transform(self, image: "Pixels") -> "Pixels": ...
+
+
+def colour_facts(pixels: "Pixels", glass: tuple[float, float, float]) -> dict[str, Any]:
+    """What either normalizer needs to know of a slide, from its pooled tissue."""
+    from renal_assets.imaging.macenko import Stains
+    from renal_assets.imaging.reinhard import ColourStatistics
+
+    colour, stains = ColourStatistics.of(pixels, glass), Stains.of(pixels, glass)
+    return {
+        "glass": glass,
+        "colour": [colour.mean.tolist(), colour.sd.tolist()],
+        "stains": stains and [stains.vectors.tolist(), stains.strengths.tolist()],
+    }
+
+
+def fit_reference(_study: Study, slides: Sequence[SlideState], _folder: Path) -> Model:
+    from renal_assets.imaging.macenko import Stains
+    from renal_assets.imaging.reinhard import ColourStatistics
+
+    arrays = vars(ColourStatistics.typical_of([_colour(slide) for slide in slides]))
+    separable = [stains for slide in slides if (stains := _stains(slide))]
+    return Model(arrays | (vars(Stains.typical_of(separable)) if separable else {}))
+
+
+def normalizer_for(slide: SlideState, name: str) -> Normalizer:
+    from renal_assets.imaging.macenko import Macenko, Stains
+    from renal_assets.imaging.reinhard import ColourStatistics, Reinhard
+
+    target, glass = slide.model("stain_reference").arrays, tuple(slide.facts["glass"])
+    if name == "reinhard":
+        return Reinhard(_colour(slide), ColourStatistics(target["mean"], target["sd"]), glass)
+    if name == "none" or normalizer_flags(slide, name):
+        return Macenko(None, None, glass)
+    return Macenko(_stains(slide), Stains(target["vectors"], target["strengths"]), glass)
+
+
+def normalizer_flags(slide: SlideState, name: str) -> list[str]:
+    """Macenko's method can do nothing where the slide or the reference shows a single stain."""
+    if name != "macenko":
+        return []
+    possible = slide.facts["stains"] and "vectors" in slide.model("stain_reference").arrays
+    return [] if possible else ["not_normalized"]
+
+
+def _colour(slide: SlideState) -> "ColourStatistics":
+    from renal_assets.imaging.reinhard import ColourStatistics
+
+    return ColourStatistics(*map(np.array, slide.facts["colour"]))
+
+
+def _stains(slide: SlideState) -> "Stains | None":
+    from renal_assets.imaging.macenko import Stains
+
+    return Stains(*map(np.array, slide.facts["stains"])) if slide.facts["stains"] else None

@@ -1,0 +1,99 @@
+"""Each glomerulus cut out, normalized and trimmed."""
+
+import functools
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from renal_assets.pipeline.colours import Normalizer, normalizer_flags, normalizer_for
+from renal_assets.pipeline.declarations import SlideAsset, SlideStep
+from renal_assets.pipeline.inventory import crop_paths
+from renal_assets.pipeline.state import SlideState
+from renal_assets.pipeline.steps.structures import GLOMERULI
+from renal_assets.results.store import Receipt
+
+if TYPE_CHECKING:
+    from renal_assets.imaging.readers import Pixels
+
+_WHITE, _BLOCK = "white.npy", 8
+
+
+def open_crops(slide: SlideState) -> Any:
+    from renal_assets.results.tile_store import open_tiles
+
+    return open_tiles(slide.result("glomerulus_crops"))
+
+
+def white_shares(slide: SlideState) -> NDArray[np.float64]:
+    """(glomeruli, 16): the share of each patch that is white."""
+    return np.asarray(np.load(slide.result("glomerulus_crops") / _WHITE))
+
+
+def _read_box(path: Path, mpp: float | None, signature: str, box: NDArray[np.int64]) -> "Pixels":
+    from renal_assets.imaging.crops import CROP
+    from renal_assets.pipeline.pixels import shared_slide
+
+    return shared_slide(path, mpp, signature).read_box(tuple(box.tolist()), (CROP, CROP))
+
+
+def _cut_block(
+    folder: Path, read: Callable[[Any], "Pixels"], normalizer: Normalizer, start: int, sources: Any
+) -> NDArray[np.float64]:
+    from renal_assets.imaging import crops
+    from renal_assets.results.tile_store import open_tiles
+
+    normalized = (normalizer.transform(read(source)) for source in sources)
+    block = np.array([crops.resized(crops.trimmed(image), crops.CROP) for image in normalized])
+    open_tiles(folder, write=True)[start : start + len(block)] = block
+    return np.array([crops.white_share(crops.patches(crop)) for crop in block])
+
+
+def _run(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
+    import shapely
+
+    from renal_assets.imaging.crops import CROP
+    from renal_assets.imaging.glomeruli import square_about
+    from renal_assets.imaging.pictures import contact_sheet, save_picture
+    from renal_assets.imaging.readers import read_picture
+    from renal_assets.pipeline.pixels import map_blocks
+    from renal_assets.results.tile_store import create_tiles, open_tiles
+
+    folder, entry, settings = folders["glomerulus_crops"], slide.entry, slide.study.settings
+    read: Callable[[Any], Pixels] = read_picture
+    if entry.crops:
+        sources = np.array(crop_paths(slide.study, entry.crops))
+    else:
+        outlines = shapely.from_wkt(
+            GLOMERULI.read(slide.result("structures"))["outline"].to_pylist()
+        )
+        mpp, point_um = slide.facts["pixel_size"], settings.glomeruli.point_um
+        sources = np.array([square_about(outline, mpp, point_um) for outline in outlines])
+        read = functools.partial(_read_box, slide.path, entry.details.mpp, entry.signature)
+    create_tiles(folder, len(sources), CROP, _BLOCK, None)
+    normalizer = normalizer_for(slide, settings.glomeruli.normalizer)
+    cut = functools.partial(_cut_block, folder, read, normalizer)
+    np.save(folder / _WHITE, map_blocks(cut, sources, _BLOCK, settings.compute.scheduler))
+    if entry.crops:
+        crop_paths(slide.study, entry.crops)  # that they did not change meanwhile
+    save_picture(folder / "crops.jpg", contact_sheet([list(open_tiles(folder)[:_BLOCK])]))
+    flags = normalizer_flags(slide, settings.glomeruli.normalizer)
+    return {"glomerulus_crops": Receipt(facts={"n_glomeruli": len(sources)}, flags=flags)}
+
+
+GLOMERULUS_CROPS = SlideStep(
+    assets=(
+        SlideAsset(
+            name="glomerulus_crops",
+            description="Each glomerulus in the reference's colours, trimmed, in Zarr.",
+            group="glomeruli",
+            needs=("structures", "stain_reference"),
+            settings=lambda study: study.settings.glomeruli.model_dump(
+                include={"normalizer", "point_um"}
+            ),
+        ),
+    ),
+    run=_run,
+)

@@ -1,0 +1,155 @@
+"""The five most probable glomeruli and patches of each cluster, and where the classifier looks."""
+
+import functools
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from renal_assets.pipeline.classifiers import LOG_PROBABILITIES
+from renal_assets.pipeline.declarations import CohortStep
+from renal_assets.pipeline.state import SlideState, StudyState
+from renal_assets.pipeline.steps.crops import open_crops
+from renal_assets.pipeline.steps.patches import patch_encoder_of
+from renal_assets.pipeline.steps.structures import GLOMERULI
+from renal_assets.results.models import ModelShelf
+from renal_assets.results.store import Receipt
+from renal_assets.results.tables import Table
+
+if TYPE_CHECKING:
+    from renal_assets.networks.saliency import Explainer
+
+_LOG = logging.getLogger(__name__)
+_METHODS = {
+    "glomeruli": ("glomerulus_model", "glomerulus_scores"),
+    "patches": ("patch_model", "patch_scores"),
+}
+_TOP = 5
+EXAMPLES = Table(
+    "cluster_examples",
+    "The five most probable glomeruli or patches of each cluster, in the slides fitted on.",
+    {
+        "stain": ("VARCHAR", "The stain."),
+        "method": ("VARCHAR", "glomeruli or patches."),
+        "cluster": ("INTEGER", "The cluster, from 1."),
+        "rank": ("INTEGER", "1 is the most probable."),
+        "slide_id": ("VARCHAR", "The slide."),
+        "glomerulus_id": GLOMERULI.columns["glomerulus_id"],
+        "patch": ("INTEGER", "Which of its 16 patches, in reading order from 1."),
+        "probability": ("DOUBLE", "The classifier's probability of the cluster."),
+        "picture": (
+            "VARCHAR",
+            "From the study's folder: the image, Grad-CAM, Score-CAM, and each of those guided.",
+        ),
+    },
+)
+
+
+def _groups(state: StudyState) -> Iterator[tuple[str, str, list[SlideState]]]:
+    """By stain and method, the slides that the model was fitted on, so that a new one changes
+    no example; or all of them, if none of those is left."""
+    for name, stain in sorted(state.stains.items()):
+        for method, (kind, asset) in _METHODS.items():
+            scored = [s for s in state.slides.values() if s.stain is stain and asset in s.receipts]
+            if scored:
+                fitted = _fitted_on(state.study.root, kind, stain.models[kind].model_id)
+                yield name, method, [s for s in scored if s.digest in fitted] or scored
+
+
+@functools.cache
+def _fitted_on(root: Path, kind: str, model_id: str) -> frozenset[str]:
+    return frozenset(ModelShelf(root).load(kind, model_id).facts["slides"])
+
+
+def _explainer(slide: SlideState, method: str) -> "Explainer":
+    import torch
+
+    from renal_assets.networks.encoder import standardized
+    from renal_assets.networks.saliency import Explainer
+    from renal_assets.pipeline.encoders import all_cores, pinned_network
+    from renal_assets.pipeline.glomerulus_networks import encoder_of
+
+    settings, arrays = slide.study.settings, slide.model(_METHODS[method][0]).arrays
+    device = all_cores(settings.compute.device)
+    weight, bias = (torch.tensor(arrays[name], device=device) for name in ("weight", "bias"))
+    if method == "patches":
+        small = patch_encoder_of(slide)
+        return Explainer(small, small.forward_features, lambda m: m.mean((2, 3)) @ weight.T + bias)
+    network: Any = pinned_network(encoder_of(slide, tuned=True)).to(device)
+    return Explainer(
+        network,
+        lambda images: network.forward_features(standardized(network, images)),
+        lambda found: network.forward_head(found) @ weight.T + bias,
+        settings.glomeruli.saliency_channels,
+    )
+
+
+def _explain(method: str, slides: list[SlideState]) -> Iterator[tuple[dict[str, Any], list[Any]]]:
+    """Each example's row, and its image followed by its four maps."""
+    from renal_assets.imaging.crops import patches, resized
+    from renal_assets.imaging.pictures import saliency_pictures
+
+    explainer = _explainer(slides[0], method)
+    logs = [np.load(slide.result(_METHODS[method][1]) / LOG_PROBABILITIES) for slide in slides]
+    origins = [
+        (s, *at) for s, own in zip(slides, logs, strict=True) for at in np.ndindex(own.shape[:2])
+    ]
+    pooled = np.concatenate([own.reshape(-1, own.shape[2]) for own in logs])
+    for cluster, column in enumerate(pooled.T):
+        _LOG.info("%s: saliency of cluster %d of %d", method, cluster + 1, pooled.shape[1])
+        for rank, index in enumerate(np.argsort(-column, kind="stable")[:_TOP], start=1):
+            slide, row, place = origins[index]
+            crop = open_crops(slide)[row]
+            if method == "patches":
+                image = patches(crop)[place]
+            else:
+                image = resized(crop, slide.model("glomerulus_encoder").facts["size"])
+            found = {
+                "cluster": cluster + 1,
+                "rank": rank,
+                "slide_id": slide.slide_id,
+                "glomerulus_id": GLOMERULI.read(slide.result("structures"))["glomerulus_id"][
+                    row
+                ].as_py(),
+                "patch": place + 1 if method == "patches" else None,
+                "probability": float(np.exp(column[index])),
+            }
+            yield found, saliency_pictures(image, explainer.explain(image, cluster).values())
+
+
+def _run(state: StudyState, folder: Path) -> Receipt:
+    from renal_assets.imaging.pictures import contact_sheet, save_picture
+
+    rows: list[dict[str, Any]] = []
+    home = state.store.folder("cluster_examples", state.fingerprints["cluster_examples"])
+    (folder / "maps").mkdir()
+    for stain, method, slides in _groups(state):
+        sheet: dict[int, list[Any]] = {}
+        for row, pictures in _explain(method, slides):
+            name = f"maps/{len(rows)}.jpg"
+            save_picture(folder / name, np.hstack(pictures))
+            path = (home / name).relative_to(state.study.root).as_posix()
+            rows.append(row | {"stain": stain, "method": method, "picture": path})
+            sheet.setdefault(row["cluster"], []).extend(pictures[:2])
+        overview = contact_sheet(list(sheet.values()), numbered=True, side=72)
+        save_picture(folder / f"{stain} {method}.jpg", overview)
+    EXAMPLES.write_rows(folder, rows)
+    return Receipt(facts={"n_examples": len(rows)})
+
+
+CLUSTER_EXAMPLES = CohortStep(
+    name="cluster_examples",
+    description="Each cluster's five most probable glomeruli or patches, with saliency maps.",
+    group="glomeruli",
+    needs=("glomerulus_scores", "patch_scores", "score_tables"),
+    settings=lambda study: {"channels": study.settings.glomeruli.saliency_channels},
+    reads=lambda state: [
+        (stain, [(s.slide_id, s.fingerprints[_METHODS[method][1]]) for s in slides])
+        for stain, method, slides in _groups(state)
+    ],
+    run=_run,
+    tables=(EXAMPLES,),
+    planned_late=True,
+)

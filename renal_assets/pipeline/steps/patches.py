@@ -1,0 +1,133 @@
+"""The patch analysis of Sato et al. (2021): each glomerulus as 16 patches."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from renal_assets.pipeline import classifiers
+from renal_assets.pipeline.declarations import ModelStep, Scoring, SlideAsset, SlideStep
+from renal_assets.pipeline.sampling import Sample, sample_rows
+from renal_assets.pipeline.state import SlideState
+from renal_assets.pipeline.steps.crops import open_crops, white_shares
+from renal_assets.results.models import Model
+from renal_assets.results.store import Receipt
+from renal_assets.study.folder import Study
+
+if TYPE_CHECKING:
+    from renal_assets.imaging.readers import Pixels
+    from renal_assets.networks.patch_encoder import PatchEncoder
+
+SCORES = classifiers.scores_table(
+    "patch_scores", "The cluster's probability, summed over 16 patches."
+)
+_PATCHES_PER_CLUSTER, _AUTOENCODER_EPOCHS, _MAX_EPOCHS = 20, 3, 8
+
+
+def patch_encoder_of(slide: SlideState) -> "PatchEncoder":
+    import torch
+
+    from renal_assets.networks.patch_encoder import PatchEncoder
+    from renal_assets.pipeline.encoders import TUNED, all_cores
+
+    encoder, arrays = PatchEncoder(), slide.model("patch_model").arrays
+    encoder.load_state_dict(
+        {name: torch.tensor(arrays[TUNED + name]) for name in encoder.state_dict()}
+    )
+    return encoder.requires_grad_(False).to(all_cores(slide.study.settings.compute.device))
+
+
+def _pixels(sample: Sample) -> "Pixels":
+    from renal_assets.imaging.crops import PATCHES_ACROSS, patches
+
+    found = []
+    for slide, rows in sample:
+        crops, (glomeruli, places) = open_crops(slide), np.divmod(rows, PATCHES_ACROSS**2)
+        found += [patches(crops[g])[places[glomeruli == g]] for g in np.unique(glomeruli).tolist()]
+    return np.concatenate(found)
+
+
+def _fit(study: Study, slides: Sequence[SlideState], _folder: Path) -> Model:
+    import torch
+    from sklearn.mixture import GaussianMixture
+
+    from renal_assets.clustering.phenotypes import by_size
+    from renal_assets.networks.patch_encoder import BATCH, pretrained_on
+    from renal_assets.networks.training import Head, Trainer
+    from renal_assets.pipeline.encoders import TUNED, all_cores
+
+    settings, seed = study.settings.patches, study.settings.seed
+    eligible = [classifiers.rows_within(white_shares(slide), study) for slide in slides]
+    sample = sample_rows(slides, eligible, settings.sample, seed)
+    classifiers.require_enough(sample, _PATCHES_PER_CLUSTER * settings.k, "patches")
+    device, pixels = all_cores(study.settings.compute.device), _pixels(sample)
+    encoder = pretrained_on(pixels, _AUTOENCODER_EPOCHS * len(pixels) // BATCH, device, seed)
+    codes = encoder.transform(pixels)
+    mixture = GaussianMixture(
+        settings.k,
+        n_init=3,
+        reg_covar=1e-3 * codes.var(0).mean() + 1e-9,
+        max_iter=500,
+        random_state=seed,
+    )
+    labels = by_size(mixture.fit_predict(codes.astype(np.float64)))
+
+    def new_network() -> torch.nn.Sequential:
+        return torch.nn.Sequential(
+            copy.deepcopy(encoder), Head(torch.from_numpy(codes), int(labels.max()) + 1, 0)
+        )
+
+    def inputs(rows: Any, _views: Any) -> list[torch.Tensor]:
+        return [torch.from_numpy(pixels[rows])]
+
+    trainer = Trainer(inputs, labels, device, seed, batch=BATCH, epochs=_MAX_EPOCHS, name="patches")
+    network, metrics = classifiers.teach(study, sample, trainer, new_network, turns=1)
+    retrained, head = network
+    assert isinstance(head, Head)
+    arrays = {TUNED + name: array.cpu().numpy() for name, array in retrained.state_dict().items()}
+    return Model(arrays | head.arrays(), {"k": int(labels.max()) + 1, "metrics": metrics})
+
+
+def _score(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
+    from renal_assets.imaging.crops import patches
+
+    folder, crops, encoder = folders["patch_scores"], open_crops(slide), patch_encoder_of(slide)
+    codes = np.array([encoder.transform(patches(crops[row])) for row in range(crops.shape[0])])
+    logs = classifiers.log_probabilities(slide.model("patch_model"), codes)
+    np.save(folder / classifiers.LOG_PROBABILITIES, logs)
+    sums = np.exp(logs).sum(axis=1)
+    return {"patch_scores": classifiers.write_scores(slide, folder, SCORES, "patch", sums)}
+
+
+def _settings(study: Study) -> dict[str, Any]:
+    shared = study.settings.glomeruli.model_dump(include={"max_white", "split"})
+    return shared | study.settings.patches.model_dump() | {"seed": study.settings.seed}
+
+
+PATCH_MODEL = ModelStep(
+    name="patch_model",
+    description="Frozen, one per stain: a small encoder, retrained on the clusters of its codes.",
+    group="patches",
+    needs=("glomerulus_crops",),
+    methods=("patches",),
+    settings=_settings,
+    fit=_fit,
+)
+
+PATCH_SCORES = SlideStep(
+    assets=(
+        SlideAsset(
+            name="patch_scores",
+            description="Each patch's probability of each cluster, summed for each glomerulus.",
+            group="patches",
+            needs=("glomerulus_crops", "patch_model"),
+            methods=("patches",),
+            tables=(SCORES,),
+            scoring=Scoring("patches", "patch_model", classifiers.mean_scores),
+        ),
+    ),
+    run=_score,
+    uses_accelerator=True,
+)

@@ -1,0 +1,1 @@
+"""Outlines drawn in QuPath, NDP.view, ImageScope or ASAP."""

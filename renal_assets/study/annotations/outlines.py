@@ -1,0 +1,80 @@
+"""Read an annotation file into structures, and place them on the slide."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+from xml.etree.ElementTree import ParseError
+
+import numpy as np
+import shapely
+from shapely import affinity
+from shapely.errors import ShapelyError
+
+from renal_assets.errors import BadInputError
+from renal_assets.study.annotations.classes import structure_of
+from renal_assets.study.annotations.geojson import read_geojson
+from renal_assets.study.annotations.shapes import Frame
+from renal_assets.study.annotations.xml_formats import read_xml
+
+MAX_BYTES = 200_000_000
+_UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+
+@dataclass(frozen=True)
+class Outlines:
+    """Geometries by structure. `unknown` counts those of each class that names no structure."""
+
+    shapes: dict[str, list[shapely.Geometry]] = field(default_factory=dict)
+    frame: Frame = "slide"
+    unknown: dict[str, int] = field(default_factory=dict)
+
+    def area(self, structure: str) -> shapely.Geometry | None:
+        """All of a structure, or None if nothing of it is outlined."""
+        return shapely.union_all(self.shapes[structure]) if structure in self.shapes else None
+
+    def placed(self, origin: Sequence[int], from_nanometres: Sequence[float] | None) -> Self:
+        """In level-0 pixels, given the scanned area's corner and the scanner's affine matrix."""
+        if self.frame == "nanometres" and self.shapes and from_nanometres is None:
+            raise BadInputError(
+                "NDP.view's annotations can be placed only on the NDPI file that they were drawn "
+                "on. Use that file, or export them from QuPath as GeoJSON."
+            )
+        shifted = (1, 0, 0, 1, *(origin[:2] if self.frame == "scanned_area" else (0, 0)))
+        matrix = from_nanometres if self.frame == "nanometres" else shifted
+        shapes = {
+            structure: [affinity.affine_transform(geometry, matrix) for geometry in own]
+            for structure, own in self.shapes.items()
+        }
+        return replace(self, shapes=shapes, frame="slide")
+
+
+def read_outlines(path: Path | None, classes: Mapping[str, str]) -> Outlines:
+    """In the file's own coordinates. `classes` maps the user's class names to structures."""
+    if path is None:
+        return Outlines()
+    if path.stat().st_size > MAX_BYTES:
+        raise BadInputError(f"{path.name} is over the limit of {MAX_BYTES // 10**6} MB.")
+    frame: Frame = "scanned_area"
+    try:
+        with np.errstate(invalid="ignore"):
+            if path.suffix.lower() in (".xml", ".ndpa"):
+                drawn, frame = read_xml(path.read_bytes())
+            else:
+                drawn = list(read_geojson(path.read_bytes()))
+    except (*_UNREADABLE, ShapelyError, ParseError) as error:
+        raise BadInputError(f"{path.name} cannot be read ({error}). Export it again.") from error
+    shapes, unknown = defaultdict(list), Counter[str]()
+    for shape in drawn:
+        structure = structure_of(shape.labels, classes)
+        if structure is None:
+            unknown[next(filter(None, shape.labels), "")] += 1
+        elif structure in ("cortex", "ignore", "complete") and not shape.geometry.area > 0:
+            raise BadInputError(
+                f"{path.name} has a line or point of class {structure.title()}. "
+                "Draw it as a closed area."
+            )
+        elif structure != "unused":
+            shapes[structure].append(shape.geometry)
+    return Outlines(dict(shapes), frame, dict(unknown))

@@ -1,0 +1,40 @@
+"""What every annotation format comes down to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import shapely
+from shapely import affinity
+
+Frame = Literal["slide", "scanned_area", "nanometres"]
+"""Coordinates are level-0 pixels from the slide's corner or from the scanned area's, or
+nanometres from the centre of the glass."""
+
+_MAX_GAP = 0.15  # of a freehand line's length
+
+
+@dataclass(frozen=True)
+class Shape:
+    """`labels` are the texts that may name its class, the most telling first."""
+
+    labels: tuple[str, ...]
+    geometry: shapely.Geometry
+
+
+def enclosed(points: Sequence[tuple[float, float]], closed: bool = True) -> shapely.Geometry:
+    """The area inside the points. A line whose ends nearly meet was meant to enclose one."""
+    if len(points) < 3:
+        return shapely.Point(points[0]) if len(points) == 1 else shapely.LineString(points)
+    line = shapely.LineString(points)
+    gap = shapely.Point(points[0]).distance(shapely.Point(points[-1]))
+    return valid(shapely.Polygon(points)) if closed or gap <= _MAX_GAP * line.length else line
+
+
+def ellipse(x: float, y: float, half_width: float, half_height: float) -> shapely.Geometry:
+    return affinity.scale(shapely.Point(x, y).buffer(1), half_width, half_height)
+
+
+def valid(geometry: shapely.Geometry) -> shapely.Geometry:
+    """An outline that crosses itself, mended."""
+    return shapely.make_valid(geometry, method="structure", keep_collapsed=False)

@@ -1,0 +1,85 @@
+"""The XML of NDP.view, ImageScope and ASAP."""
+
+import re
+from collections.abc import Iterator
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+import shapely
+
+from renal_assets.study.annotations.shapes import Frame, Shape, ellipse, enclosed
+
+
+def read_xml(data: bytes) -> tuple[list[Shape], Frame]:
+    root = ElementTree.fromstring(data)
+    if root.tag == "annotations":
+        return list(_ndp_view(root)), "nanometres"
+    if root.tag not in ("Annotations", "ASAP_Annotations"):
+        raise ValueError("it is not from NDP.view, ImageScope or ASAP")
+    return list(_imagescope(root) if root.tag == "Annotations" else _asap(root)), "slide"
+
+
+def _ndp_view(root: Element) -> Iterator[Shape]:
+    def point(element: Element) -> tuple[float, float]:
+        return _number(element.findtext("x")), _number(element.findtext("y"))
+
+    for state in root.iter("ndpviewstate"):
+        labels = (state.findtext("title") or "",)
+        for mark in state.findall("annotation"):
+            if mark.get("type") == "circle":
+                radius = _number(mark.findtext("radius"))
+                yield Shape(labels, ellipse(*point(mark), radius, radius))
+            elif mark.get("type") == "pin":
+                yield Shape(labels, shapely.Point(point(mark)))
+            elif points := [point(vertex) for vertex in mark.iter("point")]:
+                yield Shape(labels, enclosed(points, closed=mark.findtext("closed") != "0"))
+            elif mark.find("x1") is not None:  # an arrow or a ruler
+                yield Shape(labels, shapely.LineString())
+
+
+def _imagescope(root: Element) -> Iterator[Shape]:
+    for layer in root.findall("Annotation"):
+        drawn, holes = [], []
+        for region in layer.iter("Region"):
+            points, kind = _points(region, "Vertex"), region.get("Type", "0")
+            if kind in ("1", "2") and len(points) == 2:
+                (left, top), (right, bottom) = points
+                centre = (left + right) / 2, (top + bottom) / 2
+                oval = ellipse(*centre, abs(right - left) / 2, abs(bottom - top) / 2)
+                geometry = oval if kind == "2" else oval.envelope
+            elif kind in ("3", "4"):  # an arrow or a ruler
+                geometry = shapely.LineString()
+            else:
+                geometry = shapely.MultiPoint(points) if kind == "5" else enclosed(points)
+            if region.get("NegativeROA") == "1":
+                holes.append(geometry)
+            else:
+                drawn.append(Shape((region.get("Text", ""), layer.get("Name", "")), geometry))
+        cut = shapely.union_all(holes)
+        for own in drawn:
+            yield (
+                Shape(own.labels, own.geometry.difference(cut))
+                if cut.intersects(own.geometry)
+                else own
+            )
+
+
+def _asap(root: Element) -> Iterator[Shape]:
+    for mark in root.iter("Annotation"):
+        points, kind = _points(mark, "Coordinate"), mark.get("Type")
+        group = re.sub("^None$", "", mark.get("PartOfGroup", ""))
+        labels = group, re.sub(r"^_?(Annotation )?\d+$", "", mark.get("Name", ""))
+        if kind in ("Dot", "PointSet"):
+            yield Shape(labels, shapely.MultiPoint(points))
+        else:
+            yield Shape(labels, shapely.LineString() if kind == "Measurement" else enclosed(points))
+
+
+def _points(element: Element, tag: str) -> list[tuple[float, float]]:
+    vertices = sorted(element.iter(tag), key=lambda vertex: int(vertex.get("Order", 0)))
+    return [(_number(vertex.get("X")), _number(vertex.get("Y"))) for vertex in vertices]
+
+
+def _number(text: str | None) -> float:
+    """ASAP writes the decimal mark of the computer's language."""
+    return float((text or "").replace(",", "."))
