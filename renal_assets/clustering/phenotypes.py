@@ -36,7 +36,11 @@ def find_phenotypes(
         warnings.simplefilter("ignore", UserWarning)
         # No gap is kept between points: the layout is for clustering, not for reading.
         umap = UMAP(
-            n_components=dimensions, min_dist=0.0, metric="cosine", random_state=random_state
+            n_components=dimensions,
+            min_dist=0.0,
+            metric="cosine",
+            compatibility_layout=True,
+            random_state=random_state,
         )
         layout = umap.fit_transform(embeddings - embeddings.mean(axis=0))
     largest = max(2, min(MAX_CLUSTERS, len(embeddings) // _MIN_MEAN_SIZE))

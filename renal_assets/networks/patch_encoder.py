@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 _LOG = logging.getLogger(__name__)
-BATCH = 16
+BATCH = 8  # a larger one leaves the cache, and is several times slower on a CPU
 
 
 class PatchEncoder(nn.Module):

@@ -39,7 +39,7 @@ class ModelCard(BaseModel):
     n_slides: int
     provisional: bool
     k: int | None
-    metrics: dict[str, float | str]
+    metrics: dict[str, int | float | str]
     settings: dict[str, Any]
     fitted_at: str
 
