@@ -72,7 +72,7 @@ def main() -> None:
     for name, part in [("all", pooled), *pooled.groupby("site")]:
         accuracy = balanced_accuracy_score(part.sclerosed == 1, part.called)
         print(
-            f"{name}: balanced accuracy {accuracy:.3f}, {part.sclerosed.sum()} of {len(part)} sclerosed"
+            f"{name}: balanced accuracy {accuracy:.3f}, {part.sclerosed.sum()}/{len(part)} sclerosed"
         )
 
 

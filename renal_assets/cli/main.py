@@ -15,6 +15,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+segmenter = typer.Typer(
+    help="The network that finds glomeruli and other structures.", no_args_is_help=True
+)
+app.add_typer(segmenter, name="segmenter")
 StudyFolder = Annotated[
     Path, typer.Argument(metavar="STUDY", help="The folder that holds slides/.")
 ]
@@ -105,9 +109,22 @@ def refit(
     from renal_assets.study.folder import Study
 
     opened = Study.open(study)
-    kinds = [step.name for step in MODEL_STEPS if colour or not step.shapes_embeddings]
+    kinds = [
+        step.name
+        for step in MODEL_STEPS
+        if (colour or not step.shapes_embeddings) and not step.teach
+    ]
     request_refit(opened, take_inventory(opened), kinds, start_over=colour)
     raise typer.Exit(run_study(opened))
+
+
+@segmenter.command()
+def train(study: StudyFolder) -> None:
+    """Train the segmenter on the study's annotations, and rescore. Goes on where it was stopped."""
+    from renal_assets.cli.run import run_study
+    from renal_assets.study.folder import Study
+
+    raise typer.Exit(run_study(Study.open(study), teach="segmenter"))
 
 
 @app.command()

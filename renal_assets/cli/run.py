@@ -35,21 +35,26 @@ if TYPE_CHECKING:
 _MAX_REPEATS = 5
 
 
-def run_study(study: Study) -> int:
-    """Materialize what is due, print a summary, and give the exit code."""
+def run_study(study: Study, teach: str | None = None) -> int:
+    """Materialize what is due, print a summary, and give the exit code.
+
+    The model `teach` is taught as soon as the slides are scanned.
+    """
     started = time.time()
     lock = Store(study.root).lock("run")
     if is_held(lock):
         say("Waiting for another run of this study to end.", stderr=True)
     with lock, ExitStack() as stack:
-        state, runs = _run_until_done(study, started, stack)
+        state, runs = _run_until_done(study, started, stack, teach)
     say(f"{runs} runs in {time.time() - started:.0f} s." if runs else "Nothing to do.")
     summarize(state)
     failed = any(slide.status == "failed" for slide in state.slides.values())
     return 1 if failed else 0
 
 
-def _run_until_done(study: Study, started: float, stack: ExitStack) -> tuple[StudyState, int]:
+def _run_until_done(
+    study: Study, started: float, stack: ExitStack, teach: str | None
+) -> tuple[StudyState, int]:
     launcher, setback = None, None
     rounds: Counter[tuple[Task, ...]] = Counter()
     patience = 2 * study.settings.ingest.settle_seconds
@@ -66,6 +71,10 @@ def _run_until_done(study: Study, started: float, stack: ExitStack) -> tuple[Stu
         tasks = plan(state, retry_before=started)
         if inventory != published_inventory(study):
             tasks = [Task((INVENTORY,))]
+        elif teach:
+            tasks = [Task(("slide_scan",), t.slide_id) for t in tasks if "slide_scan" in t.assets]
+            if not tasks:
+                tasks, teach = [Task((teach,), refit=True)], None
         elif not tasks:
             return state, sum(len(done) * times for done, times in rounds.items())
         elif rounds[tuple(tasks)] >= _MAX_REPEATS:
@@ -118,5 +127,7 @@ def _launch_all(launcher: "Launcher", tasks: list[Task]) -> NotReadyError | None
             try:
                 launcher.launch(task)
             except NotReadyError as error:
+                if task.refit:
+                    raise StudyError(str(error)) from error
                 setback = error
     return setback

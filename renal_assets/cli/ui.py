@@ -1,6 +1,7 @@
 """`renal ui`."""
 
 import os
+import signal
 import socket
 import sys
 
@@ -38,4 +39,6 @@ def serve(study: Study, port: int) -> None:
         str(port),
     ]
     settings = {"RENAL_STUDY": str(study.root), "DAGSTER_HOME": str(store.dagster_home)}
+    # A background job inherits deafness to Ctrl-C, and Dagster would then ignore SIGTERM too.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.execve(sys.executable, [sys.executable, *command], os.environ | settings)

@@ -29,5 +29,8 @@ def run_request(task: Task) -> dg.RunRequest:
         ),
         asset_selection=[dg.AssetKey(name) for name in task.assets],
         partition_key=task.slide_id,
+        run_config={"ops": {name: {"config": {"refit": True}} for name in task.assets}}
+        if task.refit
+        else {},
         tags={TASK_TAG: fingerprint(task.assets, task.slide_id)},
     )

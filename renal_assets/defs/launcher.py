@@ -39,7 +39,7 @@ class Launcher:
         """
         request = run_request(task)
         result = self._definitions.resolve_job_def(request.job_name or "").execute_in_process(
-            run_config=_QUIET,
+            run_config={**_QUIET, **request.run_config},
             instance=self._instance,
             partition_key=request.partition_key,
             asset_selection=request.asset_selection,
@@ -52,7 +52,7 @@ class Launcher:
         for failure in failures:
             stated, error = failure.user_failure_data, failure.error
             if stated and CAUSE in stated.metadata:
-                for kind in (NotReadyError, StudyError):
+                for kind in (NotReadyError, StudyError, KeyboardInterrupt):
                     if stated.metadata[CAUSE] == dg.MetadataValue.text(kind.__name__):
                         raise kind(stated.description)
             elif error and error.cls_name == "DagsterExecutionInterruptedError":

@@ -43,3 +43,7 @@ class StudyResource(dg.ConfigurableResource["StudyResource"]):
         except (StudyError, NotReadyError) as error:
             metadata = {CAUSE: type(error).__name__}
             raise dg.Failure(str(error), metadata, allow_retries=False) from None
+        except (KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
+            # Left alone, Dagster would take Ctrl-C for a passing error, and try again.
+            metadata = {CAUSE: KeyboardInterrupt.__name__}
+            raise dg.Failure("The run was stopped.", metadata, allow_retries=False) from None

@@ -13,7 +13,7 @@ from renal_assets.errors import BadInputError, NotReadyError
 from renal_assets.pipeline.declarations import CohortStep, ModelStep
 from renal_assets.pipeline.inventory import take_inventory
 from renal_assets.pipeline.run_cohort import run_cohort_step
-from renal_assets.pipeline.run_model import request_refit, run_model_step
+from renal_assets.pipeline.run_model import request_refit, run_model_step, teach_model
 from renal_assets.pipeline.state import StudyState
 from renal_assets.results.fingerprints import fingerprint
 
@@ -30,7 +30,9 @@ def model_asset(step: ModelStep) -> dg.AssetsDefinition:
         metadata: dict[str, Any] = {}
         ids, failures = {}, []
         with study.opened() as opened:
-            if config.refit:
+            if config.refit and step.teach:
+                teach_model(opened, step)
+            elif config.refit:
                 request_refit(opened, take_inventory(opened), [step.name])
             state = run_model_step(opened, step)
             for name, stain in state.stains.items():
@@ -66,7 +68,7 @@ def model_asset(step: ModelStep) -> dg.AssetsDefinition:
 
 def _is_awaited(state: StudyState, step: ModelStep) -> bool:
     pending = [slide for slide in state.slides.values() if slide.status == "pending"]
-    return step.is_used_by(state.study) and any(not any(map(s.lacks, step.needs)) for s in pending)
+    return step.is_used_by(state.study) and any(not step.is_lacking_in(s) for s in pending)
 
 
 def cohort_asset(step: CohortStep) -> dg.AssetsDefinition:

@@ -22,6 +22,12 @@ class Glomerulus:
     structure: str
     problem: str | None = None
 
+    def is_the_same_as(self, other: shapely.Geometry) -> bool:
+        """Whether one of the two lies about the other's centre."""
+        return bool(
+            self.geometry.intersects(other.centroid) or other.intersects(self.geometry.centroid)
+        )
+
 
 def square_about(geometry: shapely.Geometry, mpp: tuple[float, float], point_um: float) -> Box:
     """The smallest square that holds an outline, or one of `point_um` about a point."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from renal_assets.imaging.readers import Pixels
 from renal_assets.imaging.tissue import white_balanced
 
-_DENSITY = -np.log((np.arange(256) + 1) / 256).astype(np.float32)
+DENSITY = -np.log((np.arange(256) + 1) / 256).astype(np.float32)
 _MIN_DENSITY, _MIN_PIXELS = 0.15, 200
 _MIN_ANGLE = np.radians(4)
 _MAX_GAIN = 3.0
@@ -27,7 +27,7 @@ class Stains:
     @classmethod
     def of(cls, pixels: Pixels, glass: tuple[float, float, float]) -> Self | None:
         """From RGB `pixels` of any shape (..., 3), or None if they do not show two stains."""
-        density = _DENSITY[white_balanced(pixels.reshape(1, -1, 3), glass)[0]].astype(np.float64)
+        density = DENSITY[white_balanced(pixels.reshape(1, -1, 3), glass)[0]].astype(np.float64)
         density = density[density.min(axis=1) > _MIN_DENSITY]
         if len(density) < _MIN_PIXELS:
             return None
@@ -62,5 +62,5 @@ class Macenko:
 
     def transform(self, image: Pixels) -> Pixels:
         """Normalize a (height, width, 3) RGB image."""
-        density = cv2.transform(cv2.LUT(white_balanced(image, self._glass), _DENSITY), self._matrix)
+        density = cv2.transform(cv2.LUT(white_balanced(image, self._glass), DENSITY), self._matrix)
         return np.asarray((256 * np.exp(-density) - 0.5).clip(0, 255), np.uint8)

@@ -11,6 +11,7 @@ import shapely
 from numpy.typing import NDArray
 
 from renal_assets.errors import BadInputError
+from renal_assets.imaging.polygons import paint
 from renal_assets.imaging.readers import Box, Pixels, SlideReader
 from renal_assets.imaging.tissue import ARTEFACT, MASK_MPP, TISSUE
 
@@ -55,14 +56,9 @@ class SlideMask:
 
     def without(self, area: shapely.Geometry) -> Self:
         """The mask with `area`, in level-0 pixels, marked as an artefact."""
-        covered = np.zeros_like(self.labels)
-        for polygon in shapely.get_parts(area):
-            rings = [
-                ((shapely.get_coordinates(ring) - self.bounds[:2]) / self.scale - 0.5).round()
-                for ring in shapely.get_rings(polygon)
-            ]
-            cv2.fillPoly(covered, [ring.astype(np.int32) for ring in rings], [1])
-        return type(self)(np.where(covered, np.uint8(ARTEFACT), self.labels), self.bounds)
+        labels = self.labels.copy()
+        paint(labels, [area], self.bounds[:2], self.scale, ARTEFACT)
+        return type(self)(labels, self.bounds)
 
     def grid(self, width: int, height: int, min_tissue: float) -> "TileGrid":
         """Whole, non-overlapping tiles of this level-0 size that are tissue enough and clean."""

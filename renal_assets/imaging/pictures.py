@@ -26,7 +26,7 @@ _BASE = np.array(
     ]
 )
 _PALETTE = np.concatenate([_BASE, _BASE // 2, (_BASE + 255) // 2]).astype(np.uint8)
-GREEN, ORANGE = (0, 158, 115), (230, 159, 0)
+GREEN, ORANGE, BLUE = (0, 158, 115), (230, 159, 0), (0, 114, 178)
 
 
 def word_colour(word: int) -> list[int]:

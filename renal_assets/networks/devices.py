@@ -25,3 +25,10 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     features = torch.cpu.get_capabilities()
     native = any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
     return torch.bfloat16 if native else torch.float32
+
+
+def autocast(device: torch.device) -> torch.autocast:
+    dtype = fast_dtype(device)
+    return torch.autocast(
+        device.type, None if dtype == torch.float32 else dtype, dtype != torch.float32
+    )

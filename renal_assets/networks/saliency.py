@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import nn
 from torch.nn import functional
 
-from renal_assets.networks.devices import fast_dtype
+from renal_assets.networks.devices import autocast
 
 MAPS = ("grad_cam", "score_cam", "guided_grad_cam", "guided_score_cam")
 Layer = Callable[[torch.Tensor], torch.Tensor]
@@ -71,13 +71,13 @@ class Explainer:
     ) -> torch.Tensor:
         """How probable the cluster is in what each channel leaves in view."""
         tried = planes.flatten(1).var(dim=1).argsort(descending=True, stable=True)
-        weights, dtype = planes.new_zeros(len(planes)), fast_dtype(pixels.device)
+        weights = planes.new_zeros(len(planes))
         backdrop = pixels.mean(dim=(2, 3), keepdim=True)
         for part in torch.split(tried[: self.channels or None], _BATCH):
             masks = planes[part] - planes[part].amin(dim=(1, 2), keepdim=True)
             masks = _enlarged(masks / masks.amax(dim=(1, 2), keepdim=True).clamp(min=1e-12), pixels)
             masked = torch.lerp(backdrop, pixels, masks[:, None])
-            with torch.autocast(pixels.device.type, dtype, enabled=dtype != torch.float32):
+            with autocast(pixels.device):
                 found = self.features(masked.contiguous(memory_format=torch.channels_last))
             weights[part] = self.classify(found.float()).double().softmax(dim=1)[:, cluster].float()
         return weights

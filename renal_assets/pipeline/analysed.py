@@ -14,24 +14,38 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FILE = "cohort.json"
+SOURCE = "glomerulus_source"
 
 
 class Patient(BaseModel):
-    """`scores` is by method and feature."""
+    """`scores` is by method and feature. `source` is where the glomeruli came from."""
 
     biopsy_id: str
     site: str | None
+    source: str | None = None
     values: dict[str, float | str | None]
     holds: dict[str, str]
     scores: dict[str, dict[str, float]]
 
 
 class StainCohort(BaseModel):
-    """One stain's patients by id, the study's variables, and each method's model."""
+    """One stain's patients by id, the study's variables, and each method's model.
+
+    `sourced` are the methods that score glomeruli.
+    """
 
     columns: dict[str, Column]
     patients: dict[str, Patient] = Field(default_factory=dict)
     model_ids: dict[str, str | None] = Field(default_factory=dict)
+    sourced: list[str] = Field(default_factory=list)
+
+    def sources(self) -> list[str]:
+        return sorted({patient.source for patient in self.patients.values() if patient.source})
+
+    def source_covariate(self) -> list[Variable]:
+        """The glomeruli's source, if it differs between patients."""
+        sources = self.sources()
+        return [Variable(SOURCE, "nominal", tuple(sources))] if len(sources) > 1 else []
 
     def variable(self, typed: str, among: Collection[str] | None = None) -> Variable:
         """By name or header. It is held up if the value of a patient (`among` these) is."""
@@ -59,6 +73,7 @@ class StainCohort(BaseModel):
             )
             for name, column in self.columns.items()
         }
+        columns[SOURCE] = pd.Series({k: v.source for k, v in self.patients.items()}, dtype=object)
         return pd.DataFrame(columns, index=list(self.patients))
 
     def scores(self, method: str) -> "pd.DataFrame":

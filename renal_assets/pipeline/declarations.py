@@ -36,8 +36,9 @@ class Scoring:
     """How the results of one biopsy's slides pool into scores by feature, and their count."""
 
     method: str
-    model: str | None
+    model: str
     pool: Callable[[Sequence[Receipt]], tuple[dict[str, float], int]]
+    from_glomeruli: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +47,7 @@ class Asset:
 
     Attributes:
         needs: The assets that it is made from.
+        optional: Those of `needs` that it can do without, where a slide has none.
         settings: The settings that it uses, beyond those of its `needs`.
         version: Raised when the same inputs would give another result. Models never follow it.
         tables: The Parquet tables in its folder, which go into the snapshot. Where two assets
@@ -57,10 +59,15 @@ class Asset:
     description: str
     group: str
     needs: tuple[str, ...]
+    optional: tuple[str, ...] = ()
     settings: Callable[[Study], dict[str, Any]] = _nothing
     version: int = 1
     tables: tuple[Table, ...] = ()
     methods: tuple[str, ...] = ()
+
+    def is_lacking_in(self, slide: "SlideState") -> bool:
+        """Whether the slide has nothing to make it from."""
+        return any(slide.lacks(name) for name in self.needs if name not in self.optional)
 
     def is_used_by(self, study: Study) -> bool:
         return not self.methods or not set(self.methods).isdisjoint(study.settings.methods)
@@ -73,10 +80,13 @@ class SlideAsset(Asset):
     Attributes:
         reads: What it takes from the inventory.
         applies: Whether a slide of this sort has it.
+        exports: For files in its folder, the folder of results/ that gets a copy under the
+            slide's name.
     """
 
     reads: Callable[[Entry], object] = _nothing
     applies: Callable[[Entry], bool] = lambda _entry: True
+    exports: Mapping[str, str] = field(default_factory=dict)
     checks: tuple[Check, ...] = ()
     scoring: Scoring | None = None
 
@@ -103,11 +113,13 @@ class ModelStep(Asset):
 
     Attributes:
         fit: Gives the model from the stain's usable slides, and may draw pictures in the folder.
+        teach: Like `fit`, for a model to replace that one. It is run only when asked for.
         learns_from_slides: False for a model that only pins something made elsewhere.
         shapes_embeddings: A plain `renal refit` keeps such a model.
     """
 
     fit: Callable[[Study, Sequence["SlideState"], Path], Model]
+    teach: Callable[[Study, Sequence["SlideState"], Path], Model] | None = None
     learns_from_slides: bool = True
     shapes_embeddings: bool = False
 

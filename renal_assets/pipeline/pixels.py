@@ -102,7 +102,7 @@ def shared_slide(path: Path, mpp: float | None, signature: str) -> SlideReader:
         return _cached_slide(path, mpp, signature)
 
 
-@functools.lru_cache(maxsize=2)
+@functools.lru_cache(maxsize=16)
 def _cached_slide(path: Path, mpp: float | None, _signature: str) -> SlideReader:
     return open_slide(path, mpp)
 

@@ -11,6 +11,7 @@ class Task:
 
     assets: tuple[str, ...]
     slide_id: str | None = None
+    refit: bool = False
 
     def __str__(self) -> str:
         assets = ", ".join(self.assets)

@@ -67,10 +67,7 @@ def attempt_inputs(slide: SlideState, step: SlideStep) -> str:
 def fit_inputs(stain: StainState, step: ModelStep, slides: list[SlideState]) -> str:
     """The fingerprint under which a fit that failed on these slides is recorded."""
     inputs = sorted([s.fingerprints[n] for n in step.needs if n in s.fingerprints] for s in slides)
-    owners = sorted(
-        fingerprint(s.digest, s.entry.details.patient_id, s.entry.outlined("cortex"))
-        for s in slides
-    )
+    owners = sorted(fingerprint(s.digest, s.entry.details.patient_id) for s in slides)
     return fingerprint(stain.recipes[step.name], step.version, inputs, owners)
 
 
@@ -121,8 +118,8 @@ def _add_recipe(study: Study, stain: StainState, asset: Asset) -> None:
 
 def _resolve_asset(slide: SlideState, step: SlideStep, asset: SlideAsset) -> None:
     name, stain = asset.name, slide.stain
-    if not (asset.is_used_by(slide.study) and asset.applies(slide.entry)) or any(
-        map(slide.lacks, asset.needs)
+    if not (asset.is_used_by(slide.study) and asset.applies(slide.entry)) or asset.is_lacking_in(
+        slide
     ):
         slide.skipped.add(name)
         return
@@ -170,7 +167,11 @@ def _resolve_model(
     if step.name not in stain.recipes or not step.is_used_by(state.study):
         return
     needs = [name for name in step.needs if name != INVENTORY and name not in stain.models]
-    hopeful = [s for s in slides if not any(name in s.errors or s.lacks(name) for name in needs)]
+    hopeful = [
+        s
+        for s in slides
+        if not step.is_lacking_in(s) and not any(name in s.errors for name in needs)
+    ]
     if model_id := models.chosen.get(step.name, {}).get(stain.recipes[step.name]):
         ModelShelf(state.study.root).require(step.name, model_id)
         # Slides still on their way count, so that none is embedded for a model about to go.

@@ -1,6 +1,7 @@
 """Run a step of the whole study, and swap in the snapshot."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from renal_assets.errors import NotReadyError
@@ -9,6 +10,7 @@ from renal_assets.pipeline.resolve import resolve_cohort, resolve_study
 from renal_assets.pipeline.run_slide import Outcome
 from renal_assets.pipeline.state import StudyState
 from renal_assets.pipeline.steps import COHORT_STEPS, SLIDE_ASSETS
+from renal_assets.results.exports import mirror
 from renal_assets.results.ledger import COHORT, editing_ledger
 from renal_assets.results.models import ModelShelf
 from renal_assets.results.store import Store
@@ -63,6 +65,11 @@ def _swap_snapshot(state: StudyState) -> None:
                     snapshot.add_table(table, rows.schema, [rows])
                 for add_views in step.views:
                     add_views(snapshot)
+    for asset in SLIDE_ASSETS:
+        having = [slide for slide in state.slides.values() if asset.name in slide.receipts]
+        for name, folder in asset.exports.items():
+            files = {s.slide_id + Path(name).suffix: s.result(asset.name) / name for s in having}
+            mirror(state.store.root / folder, files)
     with ModelShelf(state.study.root).editing() as sets:
         for name, stain in state.stains.items():
             sets.of(name).active = {kind: card.model_id for kind, card in stain.models.items()}

@@ -1,17 +1,21 @@
 """Fit the frozen models that are due, and ask for new ones."""
 
 import datetime as dt
+import logging
+import shutil
 from collections.abc import Collection
 from dataclasses import replace
 
-from renal_assets.errors import BadInputError, NothingToFitError
+from renal_assets.errors import BadInputError, NothingToFitError, NotReadyError, StudyError
 from renal_assets.pipeline.declarations import ModelStep
 from renal_assets.pipeline.inventory import Inventory
 from renal_assets.pipeline.resolve import SETTLED_SLIDES, fit_inputs, resolve_study
-from renal_assets.pipeline.state import StudyState
+from renal_assets.pipeline.state import SlideState, StudyState
 from renal_assets.results.models import ModelCard, ModelShelf
 from renal_assets.results.store import Receipt, Store
 from renal_assets.study.folder import Study
+
+_LOG = logging.getLogger(__name__)
 
 
 def run_model_step(study: Study, step: ModelStep) -> StudyState:
@@ -20,7 +24,13 @@ def run_model_step(study: Study, step: ModelStep) -> StudyState:
         state = resolve_study(study)
         for name, stain in state.stains.items():
             if step.name in stain.due:
-                _fit(state, name, step)
+                try:
+                    _fit(state, name, step, stain.due[step.name])
+                except BadInputError as error:
+                    refusal = Receipt(error=str(error), empty=isinstance(error, NothingToFitError))
+                    inputs = fit_inputs(stain, step, stain.due[step.name])
+                    with state.store.draft() as folder:
+                        state.store.publish(folder, step.name, inputs, refusal)
         return resolve_study(study)
 
 
@@ -35,26 +45,49 @@ def request_refit(
                 sets.of(stain).chosen.pop(kind, None)
 
 
-def _fit(state: StudyState, stain_name: str, step: ModelStep) -> None:
+def teach_model(study: Study, step: ModelStep) -> None:
+    """Teach `step` in each stain that has something to learn from. Till then the old one stands."""
+    with Store(study.root).lock("fit"):
+        state, taught, refusals = resolve_study(study), False, []
+        for name, stain in state.stains.items():
+            slides = [s for s in state.slides.values() if s.stain is stain]
+            if any(s.entry.waiting or "slide_scan" in s.due for s in slides):
+                raise NotReadyError("Training waits until every slide has been scanned.")
+            try:
+                _fit(
+                    state, name, step, [s for s in slides if "slide_scan" in s.receipts], teach=True
+                )
+                taught = True
+            except BadInputError as error:
+                refusals.append(f"{name}: {error}")
+        if not taught:
+            raise StudyError("\n".join(refusals))
+        for refusal in refusals:
+            _LOG.warning(refusal)
+        shutil.rmtree(state.store.root / "checkpoints", ignore_errors=True)
+
+
+def _fit(
+    state: StudyState,
+    stain_name: str,
+    step: ModelStep,
+    slides: list[SlideState],
+    teach: bool = False,
+) -> None:
     stain, store, shelf = state.stains[stain_name], state.store, ModelShelf(state.study.root)
     # By content, so that names and the order of arrival play no part in the fit.
-    slides = sorted(stain.due[step.name], key=lambda slide: slide.digest or "")
+    slides = sorted(slides, key=lambda slide: slide.digest or "")
     used = [slide.digest for slide in slides] if step.learns_from_slides else []
     with store.draft() as folder:
-        try:
-            model = step.fit(state.study, slides, folder)
-        except BadInputError as error:
-            failure = Receipt(error=str(error), empty=isinstance(error, NothingToFitError))
-            store.publish(folder, step.name, fit_inputs(stain, step, slides), failure)
-            return
-        settings = stain.settings[step.name]
-        model = replace(model, facts=model.facts | {"slides": used, "settings": settings})
+        model = (step.teach if teach and step.teach else step.fit)(state.study, slides, folder)
+        settings = stain.settings[step.name] | model.facts.get("training", {})
+        model = replace(model, facts={"slides": used} | model.facts | {"settings": settings})
         model_id = shelf.save(step.name, model)
         store.publish(folder, step.name, model_id, Receipt())
     card = ModelCard(
         model_id=model_id,
         kind=step.name,
-        n_slides=len(used),
+        n_slides=len(model.facts["slides"]),
         provisional=step.learns_from_slides and len(used) < SETTLED_SLIDES,
         k=model.facts.get("k"),
         metrics=model.facts.get("metrics", {}),

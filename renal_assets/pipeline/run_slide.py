@@ -70,7 +70,13 @@ def _hash(slide: SlideState) -> None:
 
 
 def _require_inputs(slide: SlideState, assets: list[SlideAsset]) -> None:
-    at_hand = {INVENTORY, *slide.receipts, *slide.stain.models, *(asset.name for asset in assets)}
+    at_hand = {
+        INVENTORY,
+        *slide.skipped,
+        *slide.receipts,
+        *slide.stain.models,
+        *(asset.name for asset in assets),
+    }
     for asset in assets:
         for need in asset.needs:
             if need in slide.errors and need not in at_hand:

@@ -33,17 +33,22 @@ def model_notices(state: StudyState) -> list[str]:
     notices, shelf = [], ModelShelf(state.study.root)
     for name, stain in state.stains.items():
         notices += [f"{name}: {reason}" for reason in dict.fromkeys(stain.absent.values())]
+        encoder, segmenter = state.study.settings.encoder, stain.models.get("segmenter")
+        if encoder.from_segmenter and segmenter and not segmenter.n_slides:
+            notices.append(
+                f"{name}: tiles are embedded by {encoder.name} until a segmenter is taught."
+            )
         slides = [s for s in state.slides.values() if s.stain is stain and s.status == "ok"]
         for step in MODEL_STEPS:
             card = stain.models.get(step.name)
             if card is None or not card.k:
                 continue
             used = set(shelf.load(card.kind, card.model_id).facts["slides"])
-            now = {s.digest for s in slides if not any(map(s.lacks, step.needs))}
+            now = {s.digest for s in slides if not step.is_lacking_in(s)}
             if card.provisional:
                 notices.append(
                     f"The {name} models are provisional: fitted on {card.n_slides} of the 20 "
-                    "slides that freeze them. Scores will change when the slides double or reach 20."
+                    "slides that freeze them. Scores change when the slides double or reach 20."
                 )
             if now and len(used & now) <= max(len(used), len(now)) / 2:
                 notices.append(

@@ -11,7 +11,9 @@ from pydantic import BaseModel, ValidationError
 Record = TypeVar("Record", bound=BaseModel)
 
 
-def write_atomically(path: Path, data: bytes, durable: bool = False) -> None:
+def write_atomically(
+    path: Path, data: bytes, durable: bool = False, read_only: bool = False
+) -> None:
     """Replace `path` in one step. `durable` also waits until the data is on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
@@ -21,6 +23,8 @@ def write_atomically(path: Path, data: bytes, durable: bool = False) -> None:
             if durable:
                 stream.flush()
                 os.fsync(stream.fileno())
+        if read_only:
+            draft.chmod(0o444)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

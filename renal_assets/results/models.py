@@ -1,5 +1,6 @@
 """Frozen models, and each stain's pointer to the set in use."""
 
+import functools
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from renal_assets.errors import StudyError
 from renal_assets.results.files import lock_at, write_atomically
-from renal_assets.results.fingerprints import bytes_digest
+from renal_assets.results.fingerprints import bytes_digest, files_signature
 
 _RESTORE = (
     "Restore models/ from a backup. Or run `renal refit --colour`, which fits new models "
@@ -63,6 +64,16 @@ class ModelSets(BaseModel):
 
     def of(self, stain: str) -> ModelSet:
         return self.stains.setdefault(stain, ModelSet())
+
+
+def read_model(path: Path) -> Model:
+    with safetensors.safe_open(path, "numpy") as stored:
+        return Model(safetensors.numpy.load_file(path), json.loads(stored.metadata()["facts"]))
+
+
+@functools.lru_cache(maxsize=64)
+def _digest(path: Path, _signature: str) -> str:
+    return bytes_digest(path.read_bytes())
 
 
 class ModelShelf:
@@ -114,11 +125,9 @@ class ModelShelf:
 
     def load(self, kind: str, model_id: str) -> Model:
         path = self.require(kind, model_id)
-        data = path.read_bytes()
-        if bytes_digest(data) != model_id:
+        if _digest(path, files_signature([path])) != model_id:
             raise StudyError(f"models/{kind}/{path.name} is damaged. {_RESTORE}")
-        with safetensors.safe_open(path, "numpy") as stored:
-            return Model(safetensors.numpy.load(data), json.loads(stored.metadata()["facts"]))
+        return read_model(path)
 
     def _path(self, kind: str, model_id: str) -> Path:
         return self.root / kind / f"{model_id}.safetensors"

@@ -13,14 +13,18 @@ from renal_assets.study.analysis_settings import Clinical, Prediction, Statistic
 from renal_assets.study.section import Section
 
 DateOrder = Literal["dmy", "mdy"]
-Method = Literal["words", "glomeruli", "patches"]
+Method = Literal["words", "glomeruli", "patches", "morphometry"]
 Normalizer = Literal["reinhard", "macenko", "none"]
 Structure = Literal[
     "cortex", "ignore", "complete", "glomerulus", "sclerosed_glomerulus", "arteriole",
     "interstitium", "tubule", "other", "unused",
 ]  # fmt: skip
 _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
-    "lee2022": {"tiles": {"mpp": 0.25}},
+    "lee2022": {
+        "tiles": {"mpp": 0.25},
+        "encoder": {"from_segmenter": True},
+        "segmenter": {"mpp": 0.25},
+    },
     "sato2021": {
         "glomeruli": {
             "encoder": "nasnetalarge",
@@ -44,6 +48,7 @@ class Tiles(Section):
 class Encoder(Section):
     name: str = Field("resnet18.tv_in1k", description="a timm model's name, or hf-hub:OWNER/NAME")
     weights: str = Field("", description="a local file for that model, from the study's folder")
+    from_segmenter: bool = Field(False, description="use a taught segmenter's ResNet-18 instead")
 
 
 class Words(Section):
@@ -53,6 +58,20 @@ class Words(Section):
 
 class Annotations(Section):
     classes: dict[str, Structure] = Field({}, description="the structure that a class name means")
+
+
+class Segmenter(Section):
+    add_to_annotations: bool = Field(False, description="also use its finds on annotated slides")
+    complete: bool = Field(False, description="annotated slides are annotated throughout")
+    steps: int = Field(1500, ge=1, le=1_000_000, description="of training, each on 8 crops")
+    mpp: float | None = Field(None, ge=0.1, le=10, description="unset, 4 for glomeruli, else 1")
+    start_from: Literal["detector", "imagenet"] = Field("detector", description="or imagenet")
+    test_patients: list[str] = Field([], description="held out of training; unset, a fifth")
+
+
+class Cortex(Section):
+    estimate: bool = Field(True, description="from the glomeruli, where none is outlined")
+    reach_um: float = Field(1000, ge=100, le=10_000, description="of cortex about a glomerulus")
 
 
 class Glomeruli(Section):
@@ -103,6 +122,8 @@ class Settings(Section):
     encoder: Encoder = Field(default_factory=Encoder)
     words: Words = Field(default_factory=Words)
     annotations: Annotations = Field(default_factory=Annotations)
+    segmenter: Segmenter = Field(default_factory=Segmenter)
+    cortex: Cortex = Field(default_factory=Cortex)
     glomeruli: Glomeruli = Field(default_factory=Glomeruli)
     patches: Patches = Field(default_factory=Patches)
     clinical: Clinical = Field(default_factory=Clinical)

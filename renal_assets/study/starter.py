@@ -18,6 +18,7 @@ _EXAMPLES = {
     "preset": '"lee2022"',
     "classes": '{ G = "glomerulus", Fold = "ignore" }',
     "k": "9",
+    "mpp": "2.0",
     "size": "224",
     "date_order": '"dmy"',
     "columns": '{ patient_id = "Study no", egfr = "Baseline eGFR" }',

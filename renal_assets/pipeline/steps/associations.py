@@ -56,6 +56,7 @@ ASSOCIATIONS = Table(
         ),
         "caution": ("VARCHAR", "What weakens the estimate."),
         "reason": ("VARCHAR", "Why there is no estimate."),
+        "source": ("VARCHAR", "Of the glomeruli scored. Those of the detector are unreviewed."),
         "model_id": ("VARCHAR", "The model that gave the score."),
     },
 )
@@ -104,7 +105,13 @@ def _run(state: StudyState, folder: Path) -> Receipt:
         analysis = _analysis(stain, settings)
         for method, model_id in stain.model_ids.items():
             labels = {"stain": name, "method": method, "model_id": model_id, "role": "exploratory"}
-            rows += [row | labels for row in analysis.test_scores(stain.scores(method))]
+            own = analysis
+            if method in stain.sourced:
+                labels["source"] = ", ".join(stain.sources())
+                own = replace(
+                    analysis, covariates=[*analysis.covariates, *stain.source_covariate()]
+                )
+            rows += [row | labels for row in own.test_scores(stain.scores(method))]
     if everyone := cohort.everyone():
         from renal_assets.statistics.associations import correct
 

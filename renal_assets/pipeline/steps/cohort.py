@@ -121,11 +121,14 @@ def _enrol(cohort: Cohort, state: StudyState, data: ClinicalData, scores: Scores
         by_method: dict[str, dict[str, float]] = {}
         for score in scores[key]:
             by_method.setdefault(score["method"], {})[score["feature"]] = score["score"]
+            if score["source"]:
+                own.sourced = sorted({*own.sourced, score["method"]})
             own.model_ids[score["method"]] = score["model_id"]
         own.patients[patient] = Patient(
             biopsy_id=key[1],
             site=" + ".join(sorted(sites[key])) or values.get("site"),
             values={name: values.get(name) for name in tested},
+            source=next(filter(None, (score["source"] for score in scores[key])), None),
             holds=record.holds,
             scores=by_method,
         )

@@ -90,6 +90,7 @@ GLOMERULUS_CROPS = SlideStep(
             description="Each glomerulus in the reference's colours, trimmed, in Zarr.",
             group="glomeruli",
             needs=("structures", "stain_reference"),
+            methods=("glomeruli", "patches"),
             settings=lambda study: study.settings.glomeruli.model_dump(
                 include={"normalizer", "point_um"}
             ),

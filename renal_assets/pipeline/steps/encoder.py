@@ -47,8 +47,18 @@ def _pin(study: Study, encoder: Encoder, size: int | None) -> Model:
     return Model(facts={"checksum": checksum(network), "size": input_size(network, size)})
 
 
-def _pin_for_tiles(study: Study, _slides: Sequence[SlideState], _folder: Path) -> Model:
-    return _pin(study, study.settings.encoder, None)
+def _pin_for_tiles(study: Study, slides: Sequence[SlideState], _folder: Path) -> Model:
+    from renal_assets.pipeline.encoders import TUNED
+
+    if not (study.settings.encoder.from_segmenter and slides[0].stain.models["segmenter"].n_slides):
+        return _pin(study, study.settings.encoder, None)
+    if not study.settings.encoder.name.startswith("resnet18."):
+        raise StudyError("from_segmenter needs a resnet18 as [encoder] name in study.toml.")
+    arrays = slides[0].model("segmenter").arrays
+    backbone = {
+        TUNED + n.partition(".")[2]: a for n, a in arrays.items() if n.startswith("backbone.")
+    }
+    return Model(backbone, _pin(study, study.settings.encoder, None).facts)
 
 
 def _pin_for_glomeruli(study: Study, _slides: Sequence[SlideState], _folder: Path) -> Model:
@@ -59,9 +69,12 @@ TILE_ENCODER = ModelStep(
     name="tile_encoder",
     description="Frozen: the name and checksum of the pretrained network that embeds the tiles.",
     group="words",
-    needs=(),
+    needs=("segmenter",),
     methods=("words",),
-    settings=lambda study: {"encoder": _identity(study, study.settings.encoder)},
+    settings=lambda study: {
+        "encoder": _identity(study, study.settings.encoder),
+        "from_segmenter": study.settings.encoder.from_segmenter,
+    },
     fit=_pin_for_tiles,
     learns_from_slides=False,
     shapes_embeddings=True,

@@ -125,7 +125,7 @@ PATCH_SCORES = SlideStep(
             needs=("glomerulus_crops", "patch_model"),
             methods=("patches",),
             tables=(SCORES,),
-            scoring=Scoring("patches", "patch_model", classifiers.mean_scores),
+            scoring=Scoring("patches", "patch_model", classifiers.mean_scores, from_glomeruli=True),
         ),
     ),
     run=_score,

@@ -100,7 +100,9 @@ GLOMERULUS_SCORES = SlideStep(
             group="glomeruli",
             needs=("glomerulus_embeddings", "glomerulus_model"),
             tables=(GLOMERULI, SCORES),
-            scoring=Scoring("glomeruli", "glomerulus_model", classifiers.mean_scores),
+            scoring=Scoring(
+                "glomeruli", "glomerulus_model", classifiers.mean_scores, from_glomeruli=True
+            ),
         ),
     ),
     run=_score,

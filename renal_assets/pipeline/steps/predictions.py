@@ -109,6 +109,7 @@ def _predict(target: Target) -> Iterator[tuple[Table, Row]]:
     try:
         truth = target.truth(patients)
         clinical, leaks = target.predictors(list(truth.index))
+        clinical += cohort.source_covariate()
         shared = {"n": len(truth), "n_cases": int(truth.sum())}
         histology = [Variable(name) for name in scores]
         predictor = Predictor(

@@ -14,7 +14,7 @@ from renal_assets.results.store import Receipt
 if TYPE_CHECKING:
     from renal_assets.study.annotations.outlines import Outlines
 
-MASK, THUMBNAIL = "mask.npz", "thumbnail.png"
+MASK, SECTIONS, THUMBNAIL = "mask.npz", "sections.npz", "thumbnail.png"
 MAX_BLURRED_SHARE = 0.25
 _COLOUR_CROPS = 200
 
@@ -45,6 +45,7 @@ def _scan_crops(slide: SlideState, folder: Path) -> Receipt:
 def _scan(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
     from renal_assets.imaging import focus, overview, pictures, reinhard, tissue
     from renal_assets.imaging.readers import believable, open_slide
+    from renal_assets.imaging.sections import Sections
 
     if slide.entry.problem:
         raise BadInputError(slide.entry.problem)
@@ -60,6 +61,7 @@ def _scan(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
             mask = mask.without(ignored)
         patches = overview.sample_patches(reader, mask)
     mask.save(folder / MASK)
+    Sections.find(image, mask).save(folder / SECTIONS)
     thumbnail = pictures.thumbnail(image)
     pictures.save_picture(folder / THUMBNAIL, thumbnail)
     pictures.save_picture(folder / "tissue_mask.jpg", pictures.outlined(thumbnail, mask))
@@ -93,7 +95,7 @@ SLIDE_SCAN = SlideStep(
     assets=(
         SlideAsset(
             name="slide_scan",
-            description="The slide's hash, pixel size, tissue mask, colour statistics and focus.",
+            description="The slide's hash, pixel size, tissue mask, sections, colour statistics and focus.",
             group="slides",
             needs=(INVENTORY,),
             reads=_reads,

@@ -24,9 +24,12 @@ SLIDES = Table(
         "status": ("VARCHAR", "ok, failed, excluded or pending."),
         "error": ("VARCHAR", "Why the slide failed, and what to do."),
         "flags": ("VARCHAR", "Doubts, separated by commas; NULL if none. Flagged slides count."),
-        "region": ("VARCHAR", "Where tiles count: cortex if one is outlined, otherwise tissue."),
+        "region": (
+            "VARCHAR",
+            "Where tiles count: cortex (as outlined), estimated cortex, or tissue.",
+        ),
         "n_tiles": ("INTEGER", "How many tiles count."),
-        "n_glomeruli": ("INTEGER", "How many glomeruli count."),
+        "n_glomeruli": ("INTEGER", "How many glomeruli there are, in all sections."),
         "tissue_mm2": ("DOUBLE", "The area of all tissue, in square millimetres."),
         "blurred_share": ("DOUBLE", "The share of sampled tissue that is out of focus."),
         "path": ("VARCHAR", "The slide's file, from the study's folder."),
@@ -51,6 +54,18 @@ MODELS = Table(
         "fitted_at": ("TIMESTAMP", "When it was fitted, in UTC."),
     },
 )
+SEGMENTER_METRICS = Table(
+    "segmenter_metrics",
+    "A row per taught segmenter and structure, on the patients left out of its training.",
+    {
+        "model_id": MODELS.columns["model_id"],
+        "stain": FEATURE["stain"],
+        "structure": ("VARCHAR", "By area; or detection: whole glomeruli, matched at IoU 0.5."),
+        "accuracy": ("DOUBLE", "The share of what was drawn that was found."),
+        "iou": ("DOUBLE", "Intersection over union."),
+        "dice": ("DOUBLE", "Dice's coefficient; for detection, F1."),
+    },
+)
 _STORES = {
     "tile_store": ("normalized_tiles", "tiles.zarr"),
     "crop_store": ("glomerulus_crops", "tiles.zarr"),
@@ -73,11 +88,10 @@ def slide_rows(state: StudyState) -> list[dict[str, Any]]:
         row = details.model_dump(exclude={"exclude"})
         row |= {
             key: facts[key]
-            for key in ("mpp", "tissue_mm2", "blurred_share", "n_glomeruli")
+            for key in ("mpp", "tissue_mm2", "blurred_share", "n_glomeruli", "region")
             if key in facts
         }
-        if "region" in facts:
-            row |= {"region": facts["region"], "n_tiles": facts["n_tiles"]}
+        row["n_tiles"] = facts["n_tiles"] if "tile_words" in slide.receipts else None
         for column, (asset, name) in _STORES.items():
             if asset in slide.receipts:
                 row[column] = f"results/steps/{asset}/{slide.fingerprints[asset]}/{name}"
@@ -101,9 +115,22 @@ def _model_rows(state: StudyState) -> list[dict[str, Any]]:
     return rows
 
 
+def _segmenter_rows(state: StudyState) -> list[dict[str, Any]]:
+    rows: dict[tuple[str, ...], dict[str, Any]] = {}
+    for stain, models in sorted(state.sets.stains.items()):
+        for card in (card for card in models.cards.values() if card.kind == "segmenter"):
+            for name, value in card.metrics.items():
+                structure, _, measure = name.partition(" ")
+                row = {"model_id": card.model_id, "stain": stain, "structure": structure}
+                if measure:
+                    rows.setdefault(tuple(row.values()), row)[measure] = value
+    return list(rows.values())
+
+
 def _run(state: StudyState, folder: Path) -> Receipt:
     SLIDES.write_rows(folder, slide_rows(state))
     MODELS.write_rows(folder, _model_rows(state))
+    SEGMENTER_METRICS.write_rows(folder, _segmenter_rows(state))
     statuses = Counter(slide.status for slide in state.slides.values())
     facts = {f"slides_{status}": count for status, count in sorted(statuses.items())}
     return Receipt(facts=facts, content="the statistics come after these tables, but read none")
@@ -114,8 +141,12 @@ SCORE_TABLES = CohortStep(
     description="results/renal.duckdb, swapped in whole: slides, tiles, scores, clinical, models.",
     group="cohort",
     needs=("patient_scores", "clinical_data", "analysis_cohort"),
-    reads=lambda state: (slide_rows(state), _model_rows(state)),
+    reads=lambda state: (
+        slide_rows(state),
+        _model_rows(state),
+        [slide.fingerprints for slide in state.slides.values()],
+    ),
     run=_run,
-    tables=(SLIDES, MODELS),
+    tables=(SLIDES, MODELS, SEGMENTER_METRICS),
     swaps_snapshot=True,
 )

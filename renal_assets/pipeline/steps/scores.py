@@ -23,7 +23,8 @@ FEATURE: dict[str, Column] = {
         "VARCHAR",
         "word_NN: a word's share of tiles. poly_xN: a coefficient through those. "
         "cluster_NN: the mean probability of a glomerulus cluster. "
-        "patch_NN: the mean number, of a glomerulus's 16 patches, in a patch cluster.",
+        "patch_NN: the mean number, of a glomerulus's 16 patches, in a patch cluster. "
+        "Morphometry's density is per mm², and its area in µm².",
     ),
 }
 SCORES = Table(
@@ -36,6 +37,10 @@ SCORES = Table(
         "ci_low": ("DOUBLE", "Lower 95% limit; NULL where the method gives no interval."),
         "ci_high": ("DOUBLE", "Upper 95% limit; NULL where the method gives no interval."),
         "n": ("INTEGER", "How many tiles or glomeruli the score rests on."),
+        "source": (
+            "VARCHAR",
+            "Of its glomeruli: annotation, crop, detector (unreviewed) or mixed.",
+        ),
         "model_id": ("VARCHAR", "The model version. Scores compare only within one."),
     },
 )
@@ -68,7 +73,8 @@ def patient_scores(assets: Sequence[SlideAsset]) -> CohortStep:
                 "stain": stain,
                 "method": scoring.method,
                 "n": count,
-                "model_id": scoring.model and state.stains[stain].models[scoring.model].model_id,
+                "source": _source(slides) if scoring.from_glomeruli else None,
+                "model_id": state.stains[stain].models[scoring.model].model_id,
             }
             rows += [shared | {"feature": key, "score": value} for key, value in scores.items()]
         SCORES.write_rows(folder, rows)
@@ -86,6 +92,11 @@ def patient_scores(assets: Sequence[SlideAsset]) -> CohortStep:
         tables=(SCORES,),
         views=(_add_histograms,),
     )
+
+
+def _source(slides: Sequence[SlideState]) -> str:
+    first, *others = {source for slide in slides for source in slide.facts["sources"]}
+    return "mixed" if others else str(first)
 
 
 def _add_histograms(snapshot: "Snapshot") -> None:

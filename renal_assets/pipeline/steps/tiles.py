@@ -10,6 +10,7 @@ from renal_assets.pipeline.declarations import SlideAsset, SlideStep
 from renal_assets.pipeline.state import SlideState
 from renal_assets.pipeline.steps.encoder import weights_path
 from renal_assets.pipeline.steps.scan import MASK
+from renal_assets.results.models import ModelShelf
 from renal_assets.results.store import Receipt
 
 if TYPE_CHECKING:
@@ -81,13 +82,17 @@ def _prepare(slide: SlideState, folder: Path) -> tuple["TileSource", "TileGrid"]
 def _encoder(slide: SlideState) -> "EncoderSpec":
     from renal_assets.pipeline.encoders import EncoderSpec
 
-    settings = slide.study.settings
+    settings, pin = slide.study.settings, slide.model("tile_encoder")
+    file = ModelShelf(slide.study.root).require(
+        "tile_encoder", slide.stain.models["tile_encoder"].model_id
+    )
     return EncoderSpec(
         settings.encoder.name,
         weights_path(slide.study, settings.encoder.weights),
-        slide.model("tile_encoder").facts["checksum"],
+        pin.facts["checksum"],
         settings.compute.device,
         settings.tiles.size,
+        file if pin.arrays else None,
     )
 
 

@@ -11,7 +11,8 @@ from renal_assets.errors import BadInputError
 from renal_assets.pipeline.declarations import Check, ModelStep, Scoring, SlideAsset, SlideStep
 from renal_assets.pipeline.sampling import sample_rows
 from renal_assets.pipeline.state import SlideState
-from renal_assets.pipeline.steps.scan import THUMBNAIL, outlines_of
+from renal_assets.pipeline.steps.cortex import cortex_of
+from renal_assets.pipeline.steps.scan import THUMBNAIL
 from renal_assets.pipeline.steps.tiles import GRID
 from renal_assets.results.models import Model
 from renal_assets.results.store import Receipt
@@ -26,7 +27,7 @@ _EXAMPLES_PER_WORD = 8
 
 TILES = Table(
     "tiles",
-    "A row per tile that counts: on tissue, and inside the cortex where one is outlined.",
+    "A row per tile that counts: on tissue, and inside the cortex where that is known.",
     {
         "x": ("INTEGER", "Left edge, in level-0 pixels of the slide."),
         "y": ("INTEGER", "Top edge, in level-0 pixels of the slide."),
@@ -46,7 +47,7 @@ def _counted(slide: SlideState) -> tuple["TileGrid", NDArray[np.intp]]:
     from renal_assets.imaging.overview import TileGrid
 
     grid = TileGrid.load(slide.result("normalized_tiles") / GRID)
-    cortex = outlines_of(slide).area("cortex") if slide.entry.outlined("cortex") else None
+    cortex = cortex_of(slide)
     if cortex is None:
         return grid, np.arange(len(grid))
     return grid, np.flatnonzero(grid.mostly_inside(cortex))
@@ -124,7 +125,6 @@ def _assign_words(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, R
     pictures.save_picture(folder / "word_map.jpg", word_map)
     facts = {
         "n_tiles": len(rows),
-        "region": "cortex" if slide.entry.outlined("cortex") else "tissue",
         "word_counts": np.bincount(indices, minlength=len(centres)).tolist(),
     }
     return {
@@ -151,7 +151,7 @@ VISUAL_DICTIONARY = ModelStep(
     name="visual_dictionary",
     description="Frozen, one per stain: k-means centres of a sample balanced across patients.",
     group="words",
-    needs=("tile_embeddings",),
+    needs=("tile_embeddings", "cortex"),
     settings=_dictionary_settings,
     methods=("words",),
     fit=_fit_dictionary,
@@ -163,8 +163,7 @@ TILE_WORDS = SlideStep(
             name="tile_words",
             description="The nearest visual word of each tile that counts, and its distance.",
             group="words",
-            needs=("tile_embeddings", "visual_dictionary"),
-            reads=lambda entry: entry.outlined("cortex"),
+            needs=("tile_embeddings", "cortex", "visual_dictionary"),
             tables=(TILES,),
             checks=(Check("enough_tiles", "few_tiles", f"At least {MIN_TILES} tiles count."),),
             scoring=Scoring("words", "visual_dictionary", _pool),

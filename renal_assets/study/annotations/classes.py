@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Mapping
 
 GLOMERULI = ("glomerulus", "sclerosed_glomerulus")
+OTHER_STRUCTURES = ("arteriole", "tubule", "interstitium")
 _NAMES = {
     "cortex": "(renal |kidney )?cortex",
     "ignore": "ignored?|exclude",

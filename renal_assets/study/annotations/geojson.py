@@ -1,12 +1,23 @@
 """QuPath's GeoJSON, old and new."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
-from shapely.geometry import shape
+import shapely
+from shapely.geometry import mapping, shape
 
 from renal_assets.study.annotations.shapes import Shape, enclosed, valid
+
+_COLOURS = {
+    "glomerulus": (0, 158, 115),
+    "sclerosed_glomerulus": (213, 94, 0),
+    "arteriole": (204, 121, 167),
+    "tubule": (86, 180, 233),
+    "interstitium": (240, 228, 66),
+    "cortex": (0, 114, 178),
+} | dict.fromkeys(("complete", "ignore", "other"), (128, 128, 128))
 
 
 def read_geojson(data: bytes) -> Iterator[Shape]:
@@ -16,6 +27,29 @@ def read_geojson(data: bytes) -> Iterator[Shape]:
             if geometry.geom_type == "LineString":
                 geometry = enclosed(list(geometry.coords), closed=False)
             yield Shape((_label(feature.get("properties") or {}),), valid(geometry))
+
+
+def qupath_feature(
+    geometry: shapely.Geometry,
+    name: str,
+    origin: Sequence[int],
+    colour: Sequence[int] = (),
+    **more: Any,
+) -> dict[str, Any]:
+    """A geometry in level-0 pixels, measured from `origin`, the scanned area's corner, as QuPath
+    does. `more` are further properties."""
+    moved = shapely.transform(geometry, lambda points: (points - origin).round(2))
+    classification = {
+        "name": name.replace("_", " ").capitalize(),
+        "color": list(colour or _COLOURS[name]),
+    }
+    properties = {"objectType": "annotation", "classification": classification} | more
+    return {"type": "Feature", "geometry": mapping(valid(moved)), "properties": properties}
+
+
+def write_geojson(path: Path, features: Iterable[dict[str, Any]]) -> None:
+    drawn = [feature for feature in features if feature["geometry"].get("coordinates")]
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": drawn}), encoding="utf-8")
 
 
 def _features(document: Any) -> Iterator[dict[str, Any]]:

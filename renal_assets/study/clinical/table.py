@@ -18,7 +18,7 @@ from renal_assets.study.clinical.staples import is_whole_mest, read_staple, spli
 from renal_assets.study.settings import Settings
 from renal_assets.study.sheets import Sheet
 
-_RESERVED = {"is_index", "has_slides", "egfr_decline", *CLINICAL}
+_RESERVED = {"is_index", "has_slides", "egfr_decline", "glomerulus_source", *CLINICAL}
 _FOOTERS = {"total", "sum", "mean", "average", "median", "sd", "min", "max", "count"}
 
 
