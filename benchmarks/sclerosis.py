@@ -71,9 +71,7 @@ def main() -> None:
     pooled = pd.concat(results)
     for name, part in [("all", pooled), *pooled.groupby("site")]:
         accuracy = balanced_accuracy_score(part.sclerosed == 1, part.called)
-        print(
-            f"{name}: balanced accuracy {accuracy:.3f}, {part.sclerosed.sum()}/{len(part)} sclerosed"
-        )
+        print(f"{name}: balanced {accuracy:.3f}, {part.sclerosed.sum()}/{len(part)} sclerosed")
 
 
 if __name__ == "__main__":

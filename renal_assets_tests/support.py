@@ -9,10 +9,21 @@ import pytest
 from renal_assets.cli.main import main
 from renal_assets.demo.biopsy import draw_biopsy, write_slide
 from renal_assets.results.query import query
+from renal_assets.study.annotations.classes import GLOMERULI
+from renal_assets.study.annotations.geojson import qupath_feature, write_geojson
 
 REPOSITORY = Path(__file__).parents[1]
-SETTINGS = "[tiles]\nsize = 64\nmpp = 1.0\n[words]\nk = 4\n[ingest]\nsettle_seconds = 0\n"
-SLIDE_ASSETS = {"slide_scan", "normalized_tiles", "tile_embeddings", "tile_words"}
+SETTINGS = "methods = ['words']\n[tiles]\nsize = 64\nmpp = 1.0\n"
+SETTINGS += "[words]\nk = 4\n[ingest]\nsettle_seconds = 0\n"
+SLIDE_ASSETS = {
+    "slide_scan",
+    "normalized_tiles",
+    "tile_embeddings",
+    "tile_words",
+    "segmentation",
+    "structures",
+    "cortex",
+}
 
 
 def shared(path):
@@ -24,12 +35,22 @@ def shared(path):
 
 
 def small_core(seed, fibrosis=0.4):
-    return draw_biopsy(fibrosis, seed, length_um=700, width_um=400)
+    return draw_biopsy(fibrosis, seed, length_um=700, width_um=400)[0]
 
 
 def put_slide(path, seed, fibrosis=0.4):
     path.unlink(missing_ok=True)
     write_slide(path, small_core(seed, fibrosis))
+
+
+def put_annotated(study, name, seed, structures=GLOMERULI):
+    """A slide with 8 glomeruli, and a file that outlines some of its structures."""
+    pixels, outlines = draw_biopsy(0.4, seed, glomeruli=8)
+    for folder in ("slides", "annotations"):
+        (study / folder).mkdir(exist_ok=True)
+    write_slide(study / "slides" / f"{name}.tif", pixels)
+    drawn = [qupath_feature(g, kind, (0, 0)) for kind in structures for g in outlines.get(kind, ())]
+    write_geojson(study / "annotations" / f"{name}.geojson", drawn)
 
 
 def renal(*arguments):

@@ -72,7 +72,8 @@ def _run_until_done(
         if inventory != published_inventory(study):
             tasks = [Task((INVENTORY,))]
         elif teach:
-            tasks = [Task(("slide_scan",), t.slide_id) for t in tasks if "slide_scan" in t.assets]
+            unscanned = [name for name, slide in state.slides.items() if "slide_scan" in slide.due]
+            tasks = [Task(("slide_scan",), name) for name in unscanned]
             if not tasks:
                 tasks, teach = [Task((teach,), refit=True)], None
         elif not tasks:

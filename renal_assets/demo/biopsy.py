@@ -4,8 +4,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import shapely
 import tifffile
 from numpy.typing import NDArray
+from shapely import affinity
 
 from renal_assets.imaging.readers import Pixels
 
@@ -17,11 +19,18 @@ _GLASS, _COLLAGEN, _FIBRE, _STROMA = (
     (185, 170, 205),
 )
 _TUBULE, _LUMEN, _NUCLEUS = (200, 85, 105), (238, 230, 236), (70, 35, 80)
+_TUFT, _SCLEROSIS, _MUSCLE = (170, 115, 170), (105, 135, 200), (165, 40, 60)
+Outlines = dict[str, list[shapely.Geometry]]
 _TUBULE_PITCH, _MARGIN = 104, 256
 
 
-def draw_biopsy(fibrosis: float, seed: int, length_um: int = 1900, width_um: int = 540) -> Pixels:
-    """An RGB core at 0.5 µm/px in which the share `fibrosis` is scar. Its stain varies by seed."""
+def draw_biopsy(
+    fibrosis: float, seed: int, length_um: int = 1900, width_um: int = 540, glomeruli: int = 0
+) -> tuple[Pixels, Outlines]:
+    """An RGB core at 0.5 µm/px, and its structures. Its stain varies by seed.
+
+    `fibrosis` is the share of it that is scar, and the chance that a glomerulus is sclerosed.
+    """
     random = np.random.default_rng(seed)
     height, width = round(width_um / MPP), round(length_um / MPP)
     field = cv2.resize(
@@ -31,7 +40,13 @@ def draw_biopsy(fibrosis: float, seed: int, length_um: int = 1900, width_um: int
     )
     scar = field < np.quantile(field[::8, ::8], fibrosis)
     core = np.array([_STROMA, _COLLAGEN], np.uint8)[scar.astype(np.uint8)]
-    _draw_structures(core, scar, random)
+    outlines = {"interstitium": [shapely.box(0, 0, width, height)], "tubule": []}
+    _draw_structures(core, scar, random, outlines)
+    for place in range(glomeruli):
+        x, side = width * (place + 0.5) / glomeruli, place % 2
+        centre = np.array([x, height * (0.27 + 0.46 * side)]) + random.normal(0, 15, 2)
+        _draw_glomerulus(core, centre, random.random() < fibrosis, random, outlines)
+        _draw_arteriole(core, np.array([x, height * (0.85 - 0.7 * side)]), outlines)
     grain = cv2.resize(random.integers(0, 26, (height // 3, width // 3), np.uint8), (width, height))
     core = np.asarray(cv2.subtract(core, cv2.merge([grain] * 3)), np.uint8)
     strength = random.uniform(0.85, 1.15) * random.uniform(0.96, 1.04, 3)
@@ -39,10 +54,15 @@ def draw_biopsy(fibrosis: float, seed: int, length_um: int = 1900, width_um: int
     slide = np.empty((height + 2 * _MARGIN, width + 2 * _MARGIN, 3), np.uint8)
     slide[:] = _GLASS
     slide[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN] = cv2.LUT(core, stained.astype(np.uint8))
-    return np.asarray(cv2.GaussianBlur(slide, (3, 3), 0.7), np.uint8)
+    placed = {
+        n: [affinity.translate(g, _MARGIN, _MARGIN) for g in own] for n, own in outlines.items()
+    }
+    return np.asarray(cv2.GaussianBlur(slide, (3, 3), 0.7), np.uint8), placed
 
 
-def _draw_structures(core: Pixels, scar: NDArray[np.bool_], random: np.random.Generator) -> None:
+def _draw_structures(
+    core: Pixels, scar: NDArray[np.bool_], random: np.random.Generator, outlines: Outlines
+) -> None:
     height, width = scar.shape
     for x, y in random.integers((width, height), size=(scar.size // 500, 2)).tolist():
         if scar[y, x]:
@@ -52,12 +72,14 @@ def _draw_structures(core: Pixels, scar: NDArray[np.bool_], random: np.random.Ge
     for row, top in enumerate(range(0, height, _TUBULE_PITCH * 7 // 8)):
         for left in range(row % 2 * _TUBULE_PITCH // 2, width, _TUBULE_PITCH):
             if not scar[top, left]:
-                _draw_tubule(core, left, top, 47, random)
+                outlines["tubule"].append(_draw_tubule(core, left, top, 47, random))
             elif random.random() < 0.25:
-                _draw_tubule(core, left, top, 18, random)
+                outlines["tubule"].append(_draw_tubule(core, left, top, 18, random))
 
 
-def _draw_tubule(core: Pixels, x: int, y: int, radius: int, random: np.random.Generator) -> None:
+def _draw_tubule(
+    core: Pixels, x: int, y: int, radius: int, random: np.random.Generator
+) -> shapely.Geometry:
     centre = np.array([x, y]) + random.normal(0, 6, 2)
     axes, angle = radius * random.uniform(0.85, 1.15, 2), random.uniform(0, 180)
     for share, colour in ((2.1, _FIBRE), (2.0, _TUBULE), (random.uniform(0.5, 1.1), _LUMEN)):
@@ -65,6 +87,49 @@ def _draw_tubule(core: Pixels, x: int, y: int, radius: int, random: np.random.Ge
     for turn in random.uniform(0, 2 * np.pi, radius // 6):
         nucleus = centre + 0.7 * radius * np.array([np.cos(turn), np.sin(turn)])
         cv2.circle(core, nucleus.astype(int).tolist(), 6, _NUCLEUS, -1)
+    return affinity.rotate(
+        affinity.scale(shapely.Point(centre).buffer(1.05, quad_segs=4), *axes), angle
+    )
+
+
+def _draw_glomerulus(
+    core: Pixels,
+    centre: NDArray[np.float64],
+    sclerosed: bool,
+    random: np.random.Generator,
+    outlines: Outlines,
+) -> None:
+    radius = random.uniform(110, 135) if sclerosed else random.uniform(160, 195)
+    space = 0 if sclerosed else random.uniform(0.06, 0.16)
+    layers = (1, _FIBRE), (0.95, _LUMEN), (0.95 - space, _SCLEROSIS if sclerosed else _TUFT)
+    for share, colour in layers:
+        cv2.circle(core, centre.astype(int).tolist(), round(share * radius), colour, -1)
+    dots = (
+        [(12, 5, _NUCLEUS)]
+        if sclerosed
+        else [(70, 11, _LUMEN), (int(random.integers(70, 200)), 6, _NUCLEUS)]
+    )
+    for count, size, colour in dots:
+        reach, turn = (
+            np.sqrt(random.random(count)) * (0.88 - space) * radius,
+            random.uniform(0, 2 * np.pi, count),
+        )
+        for point in centre + (reach * [np.cos(turn), np.sin(turn)]).T:
+            cv2.circle(core, point.astype(int).tolist(), size, colour, -1)
+    name = "sclerosed_glomerulus" if sclerosed else "glomerulus"
+    outlines.setdefault(name, []).append(shapely.Point(centre).buffer(radius))
+
+
+def _draw_arteriole(core: Pixels, centre: NDArray[np.float64], outlines: Outlines) -> None:
+    for radius, colour in (
+        (64, _FIBRE),
+        (56, _MUSCLE),
+        (38, _NUCLEUS),
+        (34, _MUSCLE),
+        (14, _LUMEN),
+    ):
+        cv2.circle(core, centre.astype(int).tolist(), radius, colour, -1)
+    outlines.setdefault("arteriole", []).append(shapely.Point(centre).buffer(64))
 
 
 def write_slide(path: Path, pixels: Pixels, mpp: float = MPP) -> None:

@@ -7,8 +7,25 @@ import numpy as np
 
 from renal_assets.demo.biopsy import MPP, draw_biopsy, write_slide
 from renal_assets.errors import StudyError
+from renal_assets.study.annotations.classes import GLOMERULI
+from renal_assets.study.annotations.geojson import qupath_feature, write_geojson
 
-PATIENTS = 24
+PATIENTS, _GLOMERULI = 24, 8
+_SETTINGS = f"""# Smaller than the defaults, so that the demo is quick.
+[tiles]
+mpp = {MPP}
+
+[glomeruli]
+size = 96
+k = 4
+
+[patches]
+k = 5
+sample = 500
+
+[prediction]
+repeats = 1
+"""
 _NOTE = """Everything in this study is synthetic.
 `renal demo` drew the slides and made up the patients.
 The share of scar in each biopsy is in planted.csv, which the pipeline never reads.
@@ -19,16 +36,20 @@ def make_demo_study(root: Path) -> None:
     """Write the study, or what is missing of it. Any other folder must be empty."""
     if root.exists() and any(root.iterdir()) and not (root / "SYNTHETIC.txt").exists():
         raise StudyError(f"{root} is not empty. Give the demo a new folder.")
-    (root / "slides").mkdir(parents=True, exist_ok=True)
+    for folder in ("slides", "annotations"):
+        (root / folder).mkdir(parents=True, exist_ok=True)
     (root / "SYNTHETIC.txt").write_text(_NOTE, encoding="utf-8")
     if not (settings := root / "study.toml").exists():
-        settings.write_text(f"[tiles]\nmpp = {MPP}\n", encoding="utf-8")
+        settings.write_text(_SETTINGS, encoding="utf-8")
     random = np.random.default_rng(0)
     tables: dict[str, list[dict[str, object]]] = {"slides": [], "clinical": [], "planted": []}
     for number, scar in enumerate(random.permutation(np.linspace(0.05, 0.7, PATIENTS)), start=1):
         slide, patient = f"synthetic-{number:02}", {"patient_id": f"synthetic-patient-{number:02}"}
         if not (path := root / "slides" / f"{slide}.tif").exists():
-            write_slide(draft := path.with_suffix(".part"), draw_biopsy(scar, seed=number))
+            pixels, outlines = draw_biopsy(scar, seed=number, glomeruli=_GLOMERULI)
+            marked = [qupath_feature(g, n, (0, 0)) for n in GLOMERULI for g in outlines.get(n, ())]
+            write_geojson(root / "annotations" / f"{slide}.geojson", marked)
+            write_slide(draft := path.with_suffix(".part"), pixels)
             draft.rename(path)
         tables["slides"].append({"slide_id": slide, **patient, "stain": "trichrome"})
         egfr = round(100 - 105 * scar + random.normal(0, 8))

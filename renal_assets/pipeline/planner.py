@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 
 from renal_assets.pipeline.state import StudyState
+from renal_assets.pipeline.steps import MODEL_STEPS
+
+_MODELS = {step.name for step in MODEL_STEPS}
+_BEFORE_SLIDES = {step.name for step in MODEL_STEPS if _MODELS.issuperset(step.needs)}
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,10 @@ def plan(state: StudyState, retry_before: float) -> list[Task]:
 
     A slide that kept breaking is tried again if its last try began before `retry_before`.
     """
+    kinds = dict.fromkeys(kind for stain in state.stains.values() for kind in stain.due)
+    # A model that needs nothing of the slides comes first, so that each takes fewer runs.
+    if ready := [kind for kind in kinds if kind in _BEFORE_SLIDES]:
+        return [Task((kind,)) for kind in ready]
     tasks = []
     for slide in state.slides.values():
         retries = [name for name, tries in slide.broken.items() if tries.last_at < retry_before]
@@ -30,7 +38,6 @@ def plan(state: StudyState, retry_before: float) -> list[Task]:
             tasks.append(Task(assets, slide.slide_id))
     if tasks:
         return tasks
-    kinds = dict.fromkeys(kind for stain in state.stains.values() for kind in stain.due)
     if kinds:
         return [Task((kind,)) for kind in kinds]
     if state.due and not state.why_tables_are_held():

@@ -44,7 +44,7 @@ def add_stroke(overview, start, end, colour):
 
 @pytest.fixture(scope="module")
 def scarred_core():
-    return shrink(draw_biopsy(0.95, 0, length_um=3000, width_um=400)[256:-256, 256:-256], 16)
+    return shrink(draw_biopsy(0.95, 0, length_um=3000, width_um=400)[0][256:-256, 256:-256], 16)
 
 
 @pytest.mark.parametrize("stain", ["he", "pas", "sil", "tri"])

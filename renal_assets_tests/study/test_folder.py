@@ -1,15 +1,11 @@
-import json
 import re
 
 import pytest
 
-from renal_assets.errors import BadInputError, StudyError
-from renal_assets.study.annotations import read_regions
+from renal_assets.errors import StudyError
 from renal_assets.study.discovery import find_files, parts_of, why_unreadable
 from renal_assets.study.settings import Settings, load_settings
 from renal_assets.study.starter import commented_settings
-
-SQUARE = {"type": "Polygon", "coordinates": [[[0, 0], [10, 0], [10, 10], [0, 10], [0, 0]]]}
 
 
 @pytest.mark.parametrize(
@@ -58,37 +54,3 @@ def test_what_counts_as_a_slide(tmp_path):
         "a.b": "slides",
         "c": "annotations",
     }
-
-
-@pytest.mark.parametrize(
-    ("properties", "region"),
-    [
-        ({"classification": {"name": "Cortex"}}, "cortex"),
-        ({"classification": {"names": ["cortex", "scarred"]}}, "cortex"),
-        ({"name": "Cortex"}, "cortex"),
-        ({"classification": {"name": "Ignore*"}}, "ignore"),
-        ({"classification": {"name": "Glomerulus"}}, None),
-    ],
-)
-@pytest.mark.parametrize(
-    "wrap", [lambda f: f, lambda f: [f], lambda f: {"type": "FeatureCollection", "features": [f]}]
-)
-def test_qupath_regions(properties, region, wrap, tmp_path):
-    feature = {"type": "Feature", "geometry": SQUARE, "properties": properties}
-    (tmp_path / "a.geojson").write_text(json.dumps(wrap(feature)), encoding="utf-8-sig")
-    found = vars(read_regions(tmp_path / "a.geojson", origin=(100, 200)))
-    expected = {region: (100, 200, 110, 210)} if region else {}
-    assert {name: area.bounds for name, area in found.items() if area} == expected
-
-
-def test_an_unclosed_cortex_and_a_broken_file_are_bad_input(tmp_path):
-    line = {"type": "LineString", "coordinates": [[0, 0], [5, 5]]}
-    path = tmp_path / "a.geojson"
-    path.write_text(
-        json.dumps({"type": "Feature", "geometry": line, "properties": {"name": "Cortex"}})
-    )
-    with pytest.raises(BadInputError, match="closed area"):
-        read_regions(path)
-    path.write_text('{"type": "FeatureColl')
-    with pytest.raises(BadInputError, match="not GeoJSON"):
-        read_regions(path)

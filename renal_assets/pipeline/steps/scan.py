@@ -95,7 +95,7 @@ SLIDE_SCAN = SlideStep(
     assets=(
         SlideAsset(
             name="slide_scan",
-            description="The slide's hash, pixel size, tissue mask, sections, colour statistics and focus.",
+            description="The slide's hash, pixel size, tissue mask, sections, colours and focus.",
             group="slides",
             needs=(INVENTORY,),
             reads=_reads,
