@@ -69,7 +69,8 @@ def main() -> None:
         majority = found[~unseen].groupby("cluster").sclerosed.mean() > 0.5
         results.append(found[unseen].assign(called=found.cluster.map(majority).eq(True)))
     pooled = pd.concat(results)
-    for name, part in [("all", pooled), *pooled.groupby("site")]:
+    folds_apart = [(f"fold {fold}", part) for fold, part in enumerate(results)]
+    for name, part in [("all", pooled), *folds_apart, *pooled.groupby("site")]:
         accuracy = balanced_accuracy_score(part.sclerosed == 1, part.called)
         print(f"{name}: balanced {accuracy:.3f}, {part.sclerosed.sum()}/{len(part)} sclerosed")
 

@@ -9,7 +9,7 @@ from renal_assets.imaging.readers import Pixels
 PATCH, PATCHES_ACROSS = 96, 4
 CROP = PATCH * PATCHES_ACROSS
 TURNS, VIEWS = 8, 16
-_WHITE = 225
+_WHITE, _BACKDROP = 225, (200, 160, 200)
 _ZOOM_MARGIN = CROP // 10
 
 
@@ -38,10 +38,12 @@ def glass_of(pixels: Pixels) -> tuple[float, float, float]:
     return red, green, blue
 
 
-def views(crop: Pixels, side: int, which: range) -> Pixels:
+def views(crop: Pixels, side: int, which: range, surroundings: bool = True) -> Pixels:
     """(len(which), side, side, 3). Views 0 to 7 are its turns and flips; 8 to 15 its centre's."""
     inner = slice(_ZOOM_MARGIN, -_ZOOM_MARGIN)
     sources = resized(crop, side), resized(crop[inner, inner], side)
+    if not surroundings:
+        sources = _disc(sources[0]), _disc(sources[1])
     turned = [np.rot90(sources[view // TURNS], view) for view in which]
     return np.array([t[::-1] if view & 4 else t for t, view in zip(turned, which, strict=True)])
 
@@ -50,6 +52,15 @@ def patches(crop: Pixels) -> Pixels:
     """(16, 96, 96, 3), in reading order."""
     grid = crop.reshape(PATCHES_ACROSS, PATCH, PATCHES_ACROSS, PATCH, 3)
     return grid.swapaxes(1, 2).reshape(-1, PATCH, PATCH, 3)
+
+
+def _disc(image: Pixels) -> Pixels:
+    """The corners faded out: their tubules say more about the slide than about the glomerulus."""
+    across = np.linspace(-1, 1, len(image))
+    weight = ((1.1 - np.hypot(across, across[:, None])) / 0.2).clip(0, 1).astype(np.float32)
+    return np.asarray(
+        cv2.blendLinear(image, np.full_like(image, _BACKDROP), weight, 1 - weight), np.uint8
+    )
 
 
 def _is_white(images: Pixels) -> NDArray[np.bool_]:

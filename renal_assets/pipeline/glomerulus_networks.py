@@ -2,7 +2,7 @@
 
 import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from renal_assets.errors import StudyError
 from renal_assets.imaging.crops import VIEWS, views
+from renal_assets.imaging.readers import Pixels
 from renal_assets.networks.fine_tuning import Activations, FineTuned
 from renal_assets.networks.training import Head, Trainer
 from renal_assets.pipeline.classifiers import require_enough, rows_within, teach
@@ -41,19 +42,28 @@ def encoder_of(slide: SlideState, tuned: bool = False) -> EncoderSpec:
     return EncoderSpec(encoder.name, weights, pin["checksum"], device, pin["size"], file)
 
 
+def viewer(slide: SlideState, which: range) -> Callable[[Pixels], Pixels]:
+    """From a stored crop to those of its views that the network is shown."""
+    side, settings = slide.model("glomerulus_encoder").facts["size"], slide.study.settings.glomeruli
+    return functools.partial(views, side=side, which=which, surroundings=settings.surroundings)
+
+
 def embed(slide: SlideState, rows: Rows, which: range, tuned: bool = False) -> NDArray[np.float32]:
     """(rows, views, features) of some of the slide's glomeruli."""
     work = functools.partial(
-        _embed_block, slide.result("glomerulus_crops"), encoder_of(slide, tuned), which
+        _embed_block,
+        slide.result("glomerulus_crops"),
+        encoder_of(slide, tuned),
+        viewer(slide, which),
     )
     return map_blocks(work, rows, _BLOCK, slide.study.settings.compute.scheduler)
 
 
 def _embed_block(
-    folder: Path, encoder: EncoderSpec, which: range, _start: int, rows: Rows
+    folder: Path, encoder: EncoderSpec, view: Callable[[Pixels], Pixels], _start: int, rows: Rows
 ) -> NDArray[np.float32]:
     crops = open_tiles(folder).oindex[rows]
-    return np.array([encoder.embed(views(crop, encoder.tile_size, which)) for crop in crops])
+    return np.array([encoder.embed(view(crop)) for crop in crops])
 
 
 def fit_glomeruli(study: Study, slides: Sequence[SlideState], _folder: Path) -> Model:
@@ -126,7 +136,7 @@ def _classifier(
         for store in [open_crops(slide)]
         for row in rows.tolist()
     )
-    stacks = (views(crop, encoder.tile_size, range(VIEWS)) for crop in crops)
+    stacks = map(viewer(sample[0][0], range(VIEWS)), crops)
     with sample[0][0].store.draft() as scratch:
         inputs = new_network().cache(stacks, len(labels), scratch, device)
         tuned, metrics = teach(

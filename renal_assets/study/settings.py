@@ -31,6 +31,7 @@ _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
             "normalizer": "macenko",
             "trained_convolutions": 10,
             "average_turns": False,
+            "surroundings": True,
             "split": "image",
             "saliency_channels": 0,
         }
@@ -81,6 +82,7 @@ class Glomeruli(Section):
     encoder: str = Field("", description="a timm model; unset, that of [encoder]")
     weights: str = Field("", description="a local file for that model")
     size: int | None = Field(None, ge=32, le=1024, description="pixels; unset, the network's own")
+    surroundings: bool = Field(False, description="show the network the crop's corners too")
     average_turns: bool = Field(True, description="average over a crop's 8 turns and flips")
     k: int | None = Field(None, ge=2, le=20, description="clusters; unset, BIC chooses")
     dimensions: int = Field(3, ge=2, le=10, description="of the UMAP")

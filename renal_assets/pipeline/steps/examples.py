@@ -88,8 +88,9 @@ def _explainer(slide: SlideState, method: str) -> "Explainer":
 
 def _explain(method: str, slides: list[SlideState]) -> Iterator[tuple[dict[str, Any], list[Any]]]:
     """Each example's row, and its image followed by its four maps."""
-    from renal_assets.imaging.crops import patches, resized
+    from renal_assets.imaging.crops import patches
     from renal_assets.imaging.pictures import saliency_pictures
+    from renal_assets.pipeline.glomerulus_networks import viewer
 
     explainer = _explainer(slides[0], method)
     logs = [np.load(slide.result(_METHODS[method][1]) / LOG_PROBABILITIES) for slide in slides]
@@ -105,7 +106,7 @@ def _explain(method: str, slides: list[SlideState]) -> Iterator[tuple[dict[str, 
             if method == "patches":
                 image = patches(crop)[place]
             else:
-                image = resized(crop, slide.model("glomerulus_encoder").facts["size"])
+                image = viewer(slide, range(1))(crop)[0]
             found = {
                 "cluster": cluster + 1,
                 "rank": rank,

@@ -75,7 +75,9 @@ GLOMERULUS_EMBEDDINGS = SlideStep(
             group="glomeruli",
             needs=("glomerulus_crops", "glomerulus_encoder"),
             methods=("glomeruli",),
-            settings=lambda study: {"average_turns": study.settings.glomeruli.average_turns},
+            settings=lambda study: study.settings.glomeruli.model_dump(
+                include={"average_turns", "surroundings"}
+            ),
         ),
     ),
     run=_store_embeddings,
