@@ -28,6 +28,7 @@ def run_demo(root: Path) -> int:
         )
     )
     show_findings(root)
+    say(f"Open the report: {root / 'results' / 'report' / 'index.html'}", "bold")
     say(f"The tables are in {root / 'results' / 'renal.duckdb'}.")
-    say(f"See the slides and words with: renal ui {shlex.quote(str(root))}")
+    say(f"See the pipeline with: renal ui {shlex.quote(str(root))}")
     return 0

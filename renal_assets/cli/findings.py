@@ -40,7 +40,8 @@ def show_findings(root: Path) -> None:
             "SELECT feature, variable, n, round(estimate * score_sd, 1) AS change, "
             "format('{:.1f} to {:.1f}', ci_low * score_sd, ci_high * score_sd) AS interval, "
             "format('{:.1g}', p_bonferroni) AS p_bonferroni FROM associations "
-            "WHERE test = 'linear' AND p_bonferroni < 0.05 ORDER BY method, feature",
+            "WHERE test = 'linear' AND p_bonferroni < 0.05 AND feature NOT LIKE 'poly%' "
+            "ORDER BY method DESC, feature",
         )
     )
     say("Cross-validated prediction:")

@@ -48,6 +48,8 @@ def run_study(study: Study, teach: str | None = None) -> int:
         state, runs = _run_until_done(study, started, stack, teach)
     say(f"{runs} runs in {time.time() - started:.0f} s." if runs else "Nothing to do.")
     summarize(state)
+    if (report := state.store.root / "report" / "index.html").exists():
+        say(f"Report: {report.as_uri()}")
     failed = any(slide.status == "failed" for slide in state.slides.values())
     return 1 if failed else 0
 

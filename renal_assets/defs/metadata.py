@@ -24,9 +24,11 @@ def outcome_metadata(outcome: Outcome) -> dict[str, Any]:
     return facts | where | pictures_in(outcome.folder)
 
 
-def materialization(outcome: Outcome) -> dg.MaterializeResult[None]:
+def materialization(
+    outcome: Outcome, more: dict[str, Any] | None = None
+) -> dg.MaterializeResult[None]:
     return dg.MaterializeResult(
         asset_key=outcome.asset,
-        metadata=outcome_metadata(outcome),
+        metadata=(more or {}) | outcome_metadata(outcome),
         data_version=dg.DataVersion(outcome.fingerprint),
     )

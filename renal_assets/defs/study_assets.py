@@ -16,6 +16,7 @@ from renal_assets.pipeline.run_cohort import run_cohort_step
 from renal_assets.pipeline.run_model import request_refit, run_model_step, teach_model
 from renal_assets.pipeline.state import StudyState
 from renal_assets.results.fingerprints import fingerprint
+from renal_assets.results.store import Store
 
 
 class ModelConfig(dg.Config):
@@ -84,7 +85,10 @@ def cohort_asset(step: CohortStep) -> dg.AssetsDefinition:
     def compute(study: StudyResource) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
         with study.opened() as opened:
             outcome = run_cohort_step(opened, step)
-        yield materialization(outcome)
+        path = step.output and Store(opened.root).root / step.output
+        yield materialization(
+            outcome, {"open": dg.MetadataValue.url(path.as_uri())} if path else {}
+        )
         for check in step.checks:
             yield dg.AssetCheckResult(
                 passed=check.flag not in outcome.receipt.flags,

@@ -1,6 +1,6 @@
 """What the glomerulus and patch methods share: teaching a network the clusters, and its scores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from renal_assets.networks.training import Trainer
 
 Network = TypeVar("Network", bound="nn.Module")
-LOG_PROBABILITIES = "log_probabilities.npy"
 
 
 def require_enough(sample: Sample, needed: int, what: str) -> None:
@@ -95,7 +94,9 @@ def write_scores(
     return Receipt(facts={"n_glomeruli": len(ids), "sums": sums})
 
 
-def mean_scores(receipts: Sequence[Receipt]) -> tuple[dict[str, float], int]:
+def mean_scores(
+    receipts: Sequence[Receipt], _artefacts: Collection[str]
+) -> tuple[dict[str, float], int]:
     count = sum(receipt.facts["n_glomeruli"] for receipt in receipts)
     features = receipts[0].facts["sums"]
     return {f: sum(r.facts["sums"][f] for r in receipts) / count for f in features}, count

@@ -1,6 +1,6 @@
 """The forms in which a step is declared. The planner, Dagster and the snapshot all read them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,11 +33,14 @@ class Check:
 
 @dataclass(frozen=True)
 class Scoring:
-    """How the results of one biopsy's slides pool into scores by feature, and their count."""
+    """How the results of one biopsy's slides pool into scores by feature, and their count.
+
+    `pool` is also given the features that the user has marked as artefacts.
+    """
 
     method: str
     model: str
-    pool: Callable[[Sequence[Receipt]], tuple[dict[str, float], int]]
+    pool: Callable[[Sequence[Receipt], Collection[str]], tuple[dict[str, float], int]]
     from_glomeruli: bool = False
 
 
@@ -132,6 +135,8 @@ class CohortStep(Asset):
         reads: All that it takes from the study's state, beyond the cohort steps that it needs.
         views: Each adds views of its tables to a snapshot.
         swaps_snapshot: Whether the snapshot is rebuilt when it has run.
+        output: A file that it keeps in results/, outside its own folder. It is then run whenever
+            it is due, even for inputs that it has seen before.
         planned_late: Planned only once its inputs are published, as they often turn out the same.
     """
 
@@ -140,6 +145,7 @@ class CohortStep(Asset):
     views: tuple[Callable[["Snapshot"], None], ...] = field(default=())
     checks: tuple[Check, ...] = ()
     swaps_snapshot: bool = False
+    output: str | None = None
     planned_late: bool = False
 
 

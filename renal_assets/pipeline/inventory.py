@@ -20,6 +20,7 @@ from renal_assets.study.discovery import (
 )
 from renal_assets.study.folder import Study
 from renal_assets.study.identifiers import IdMatcher
+from renal_assets.study.names import Name, read_names
 from renal_assets.study.slide_list import SlideDetails, read_slide_list
 
 _SECOND_LOOK_SECONDS = 1.0
@@ -68,6 +69,7 @@ class Entry(BaseModel):
 class Inventory(BaseModel):
     slides: dict[str, Entry]
     notices: list[str]
+    names: dict[str, dict[str, Name]] = Field(default_factory=dict)
 
     @property
     def waiting(self) -> list[str]:
@@ -88,6 +90,7 @@ def take_inventory(study: Study) -> Inventory:
     slides, annotation_files = find_files(study.root)
     try:
         details, notices = read_slide_list(study.root, slides, study.settings.date_order)
+        names = read_names(study.root)
     except BadInputError as error:
         raise StudyError(str(error)) from error
     matcher = IdMatcher(slides)
@@ -124,7 +127,7 @@ def take_inventory(study: Study) -> Inventory:
         for entry in fresh:
             if not is_unchanged(study, entry):
                 entry.waiting, entry.signature = True, ""
-    return Inventory(slides=entries, notices=notices)
+    return Inventory(slides=entries, notices=notices, names=names)
 
 
 def is_unchanged(study: Study, entry: Entry) -> bool:

@@ -52,7 +52,8 @@ def resolve_cohort(state: StudyState) -> None:
             step.name not in state.receipts
             or reported.get(step.name) != state.fingerprints[step.name]
             or (step.swaps_snapshot and not state.store.database.exists())
-            or any(name in state.due for name in needs if step.swaps_snapshot)
+            or (step.output and not (state.store.root / step.output).exists())
+            or any(name in state.due for name in needs if step.swaps_snapshot or step.output)
         ):
             state.due.append(step.name)
 

@@ -30,7 +30,10 @@ def run_cohort_step(study: Study, step: CohortStep) -> Outcome:
         if step.name not in state.fingerprints:
             raise NotReadyError(f"What {step.name} is made from is not up to date.")
         found, reused = state.fingerprints[step.name], step.name in state.receipts
-        if not reused:
+        if not reused or step.output:
+            if step.output:
+                with editing_ledger(store, COHORT) as ledger:
+                    ledger.reported.pop(step.name, None)
             with store.draft() as folder:
                 receipt = step.run(state, folder)
                 resolve_cohort(state)

@@ -12,6 +12,7 @@ from renal_assets.pipeline.inventory import Inventory
 from renal_assets.pipeline.resolve import SETTLED_SLIDES, fit_inputs, resolve_study
 from renal_assets.pipeline.state import SlideState, StudyState
 from renal_assets.results.models import ModelCard, ModelShelf
+from renal_assets.results.software import software
 from renal_assets.results.store import Receipt, Store
 from renal_assets.study.folder import Study
 
@@ -92,6 +93,7 @@ def _fit(
         k=model.facts.get("k"),
         metrics=model.facts.get("metrics", {}),
         settings=settings,
+        software=software(),
         fitted_at=dt.datetime.now(dt.UTC).strftime("%Y-%m-%d %H:%M:%S"),
     )
     with shelf.editing() as sets:

@@ -1,5 +1,7 @@
 """Delete what is no longer in use, and say when a model no longer fits its study."""
 
+from collections.abc import Iterator
+
 from renal_assets.errors import StudyError
 from renal_assets.pipeline.inventory import take_inventory
 from renal_assets.pipeline.planner import plan
@@ -55,4 +57,20 @@ def model_notices(state: StudyState) -> list[str]:
                     f"The {name} models were fitted on {len(used)} slides, and saw "
                     f"{len(used & now)} of today's {len(now)}. `renal refit` would fit them anew."
                 )
-    return list(dict.fromkeys(notices))
+    return list(dict.fromkeys([*notices, *_unused_names(state)]))
+
+
+def _unused_names(state: StudyState) -> Iterator[str]:
+    in_use = {
+        card.model_id: card for stain in state.stains.values() for card in stain.models.values()
+    }
+    for model_id, names in state.inventory.names.items():
+        if model_id not in in_use:
+            yield f"names.csv: the rows of model {model_id} do not apply, since it is not in use."
+        elif (card := in_use[model_id]).k:
+            prefix = {"visual_dictionary": "word", "glomerulus_model": "cluster"}.get(
+                card.kind, "patch"
+            )
+            known = {f"{prefix}_{number:02}" for number in range(1, card.k + 1)}
+            for feature in (f for f in names if f not in known and not f.startswith("poly_x")):
+                yield f"names.csv: model {model_id} has no {feature}."

@@ -43,6 +43,7 @@ class ModelCard(BaseModel):
     metrics: dict[str, int | float | str]
     settings: dict[str, Any]
     fitted_at: str
+    software: str
 
 
 class ModelSet(BaseModel):

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from renal_assets.results.query import LOCAL_ONLY
 from renal_assets.results.store import Store
-from renal_assets.results.tables import Table, comments_of
+from renal_assets.results.tables import Column, Table, comments_of
 
 _PARTS_PER_INSERT = 200
 
@@ -36,6 +36,13 @@ class Snapshot:
         while batch := list(itertools.islice(parts, _PARTS_PER_INSERT)):
             self.connection.from_arrow(pa.concat_tables(batch)).insert_into(table.name)
         self._comment("TABLE", table.name, table.comment, comments_of(schema))
+
+    def add_column(self, table: str, name: str, column: Column) -> None:
+        target = f"{identifier(table)}.{identifier(name)}"
+        self.connection.execute(
+            f"ALTER TABLE {identifier(table)} ADD {identifier(name)} {column[0]}"
+        )
+        self.connection.execute(f"COMMENT ON COLUMN {target} IS {literal(column[1])}")
 
     def add_view(self, name: str, query: str, comment: str, columns: Mapping[str, str]) -> None:
         self.connection.execute(f"CREATE VIEW {identifier(name)} AS {query}")

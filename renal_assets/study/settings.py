@@ -97,6 +97,10 @@ class Patches(Section):
     sample: int = Field(4000, ge=200, le=50_000, description="most patches that a fit uses")
 
 
+class Report(Section):
+    mpp: float = Field(1.0, ge=0.1, le=20, description="the finest zoom of the slide viewer")
+
+
 class Ingest(Section):
     cron: str = Field("* * * * *", description="when `renal ui` looks for changes, in UTC")
     settle_seconds: float = Field(
@@ -131,6 +135,7 @@ class Settings(Section):
     clinical: Clinical = Field(default_factory=Clinical)
     statistics: Statistics = Field(default_factory=Statistics)
     prediction: Prediction = Field(default_factory=Prediction)
+    report: Report = Field(default_factory=Report)
     ingest: Ingest = Field(default_factory=Ingest)
     compute: Compute = Field(default_factory=Compute)
 

@@ -16,7 +16,8 @@ from renal_assets.errors import BadInputError
 MAX_BYTES = 50_000_000
 MAX_ROWS = 1_000_000
 _TITLE_ROWS = 30
-_FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
+FORMULA = r"^([=@\t\r]|[+-]+[^+-])"
+"""Text that a spreadsheet would run. Signs alone, such as a dipstick's, are safe."""
 
 
 @dataclass(frozen=True)
@@ -114,12 +115,12 @@ def _sheet(
 
 def inert(text: str) -> str:
     """Text for a CSV cell that a spreadsheet will not run as a formula. Reading undoes it."""
-    return f"'{text}" if text.startswith(_FORMULA_SIGNS) and text.strip("+-") else text
+    return f"'{text}" if re.match(FORMULA, text) else text
 
 
 def _trimmed(cell: str) -> str:
     text = unicodedata.normalize("NFC", cell).replace("\u200b", "").strip()
-    return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_SIGNS) else text
+    return text[1:] if text.startswith("'") and re.match(FORMULA, text[1:]) else text
 
 
 def _splittings(path: Path) -> Iterator[tuple[str, Iterable[list[str]]]]:

@@ -16,6 +16,7 @@ from renal_assets.pipeline.steps import (
     patches,
     phenotypes,
     predictions,
+    report,
     scan,
     score_tables,
     scores,
@@ -44,6 +45,7 @@ STAIN_STEPS: tuple[SlideStep | ModelStep, ...] = (
     phenotypes.GLOMERULUS_SCORES,
     patches.PATCH_MODEL,
     patches.PATCH_SCORES,
+    report.SLIDE_VIEW,
 )
 SLIDE_STEPS = tuple(step for step in STAIN_STEPS if isinstance(step, SlideStep))
 MODEL_STEPS = tuple(step for step in STAIN_STEPS if isinstance(step, ModelStep))
@@ -58,4 +60,5 @@ COHORT_STEPS: tuple[CohortStep, ...] = (
     predictions.OUTCOME_PREDICTIONS,
     examples.CLUSTER_EXAMPLES,
     associations.ASSOCIATION_TABLES,
+    report.REPORT,
 )

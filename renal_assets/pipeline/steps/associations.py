@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from renal_assets.pipeline.analysed import StainCohort, published_cohort
 from renal_assets.pipeline.declarations import CohortStep
 from renal_assets.pipeline.state import StudyState
+from renal_assets.pipeline.steps.scores import naming
 from renal_assets.results.store import Receipt
 from renal_assets.results.tables import Table
 from renal_assets.statistics.variables import Survival
@@ -134,6 +135,7 @@ CLINICAL_ASSOCIATIONS = CohortStep(
     settings=lambda study: study.settings.model_dump(include={"statistics"}),
     run=_run,
     tables=(ASSOCIATIONS,),
+    views=(naming("associations"),),
     planned_late=True,
 )
 

@@ -11,7 +11,7 @@ from renal_assets.pipeline.analysed import FILE, Cohort, Patient, StainCohort
 from renal_assets.pipeline.declarations import CohortStep
 from renal_assets.pipeline.state import StudyState
 from renal_assets.pipeline.steps.clinical import biopsies_with_slides, published_clinical
-from renal_assets.pipeline.steps.scores import BIOPSY, FEATURE, SCORES
+from renal_assets.pipeline.steps.scores import BIOPSY, FEATURE, SCORES, naming
 from renal_assets.results.fingerprints import bytes_digest
 from renal_assets.results.store import Receipt
 from renal_assets.results.tables import Table
@@ -175,4 +175,5 @@ ANALYSIS_COHORT = CohortStep(
     reads=_slides,
     run=_run,
     tables=(COHORT, BASELINE, CHANGES),
+    views=(naming("score_changes"),),
 )

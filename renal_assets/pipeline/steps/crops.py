@@ -13,6 +13,7 @@ from renal_assets.pipeline.declarations import SlideAsset, SlideStep
 from renal_assets.pipeline.inventory import crop_paths
 from renal_assets.pipeline.state import SlideState
 from renal_assets.pipeline.steps.structures import GLOMERULI
+from renal_assets.results.layout import BEFORE_AND_AFTER
 from renal_assets.results.store import Receipt
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def _cut_block(
 def _run(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
     import shapely
 
-    from renal_assets.imaging.crops import CROP
+    from renal_assets.imaging.crops import CROP, resized
     from renal_assets.imaging.glomeruli import square_about
     from renal_assets.imaging.pictures import contact_sheet, save_picture
     from renal_assets.imaging.readers import read_picture
@@ -78,7 +79,8 @@ def _run(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
     np.save(folder / _WHITE, map_blocks(cut, sources, _BLOCK, settings.compute.scheduler))
     if entry.crops:
         crop_paths(slide.study, entry.crops)  # that they did not change meanwhile
-    save_picture(folder / "crops.jpg", contact_sheet([list(open_tiles(folder)[:_BLOCK])]))
+    before = [resized(read(source), CROP) for source in sources[:4]]
+    save_picture(folder / BEFORE_AND_AFTER, contact_sheet([before, list(open_tiles(folder)[:4])]))
     flags = normalizer_flags(slide, settings.glomeruli.normalizer)
     return {"glomerulus_crops": Receipt(facts={"n_glomeruli": len(sources)}, flags=flags)}
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from renal_assets.pipeline.classifiers import LOG_PROBABILITIES
 from renal_assets.pipeline.declarations import CohortStep
 from renal_assets.pipeline.state import SlideState, StudyState
 from renal_assets.pipeline.steps.crops import open_crops
 from renal_assets.pipeline.steps.patches import patch_encoder_of
 from renal_assets.pipeline.steps.structures import GLOMERULI
+from renal_assets.results.layout import LOG_PROBABILITIES
 from renal_assets.results.models import ModelShelf
 from renal_assets.results.store import Receipt
 from renal_assets.results.tables import Table

@@ -1,7 +1,7 @@
 """Counts and areas of structures, from one section of each core."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +51,7 @@ def _run(slide: SlideState, _folders: Mapping[str, Path]) -> dict[str, Receipt]:
     return {"morphometry": Receipt(facts={"measures": sums})}
 
 
-def _pool(receipts: Sequence[Receipt]) -> tuple[dict[str, float], int]:
+def _pool(receipts: Sequence[Receipt], _artefacts: Collection[str]) -> tuple[dict[str, float], int]:
     """A biopsy's slides of one stain are levels of one block, so the count is the fullest's."""
     sums = Counter[str]()
     for receipt in receipts:

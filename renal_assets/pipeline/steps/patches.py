@@ -12,6 +12,7 @@ from renal_assets.pipeline.declarations import ModelStep, Scoring, SlideAsset, S
 from renal_assets.pipeline.sampling import Sample, sample_rows
 from renal_assets.pipeline.state import SlideState
 from renal_assets.pipeline.steps.crops import open_crops, white_shares
+from renal_assets.results.layout import LOG_PROBABILITIES
 from renal_assets.results.models import Model
 from renal_assets.results.store import Receipt
 from renal_assets.study.folder import Study
@@ -96,7 +97,7 @@ def _score(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]
     folder, crops, encoder = folders["patch_scores"], open_crops(slide), patch_encoder_of(slide)
     codes = np.array([encoder.transform(patches(crops[row])) for row in range(crops.shape[0])])
     logs = classifiers.log_probabilities(slide.model("patch_model"), codes)
-    np.save(folder / classifiers.LOG_PROBABILITIES, logs)
+    np.save(folder / LOG_PROBABILITIES, logs)
     sums = np.exp(logs).sum(axis=1)
     return {"patch_scores": classifiers.write_scores(slide, folder, SCORES, "patch", sums)}
 

@@ -10,6 +10,7 @@ from renal_assets.pipeline import classifiers
 from renal_assets.pipeline.declarations import ModelStep, Scoring, SlideAsset, SlideStep
 from renal_assets.pipeline.state import SlideState
 from renal_assets.pipeline.steps.structures import GLOMERULI
+from renal_assets.results.layout import LOG_PROBABILITIES
 from renal_assets.results.models import Model
 from renal_assets.results.store import Receipt
 from renal_assets.study.folder import Study
@@ -51,7 +52,7 @@ def _score(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]
         features = open_embeddings(slide.result("glomerulus_embeddings"))[:]
     by_view = classifiers.log_probabilities(slide.model("glomerulus_model"), features)
     logs = np.logaddexp.reduce(by_view, axis=1) - np.log(by_view.shape[1])
-    np.save(folder / classifiers.LOG_PROBABILITIES, logs[:, None])
+    np.save(folder / LOG_PROBABILITIES, logs[:, None])
     clusters = {
         "cluster": logs.argmax(axis=1) + 1,
         "probability": np.exp(logs.max(axis=1)),

@@ -9,7 +9,7 @@ from renal_assets.pipeline.analysed import published_cohort
 from renal_assets.pipeline.declarations import CohortStep
 from renal_assets.pipeline.outcomes import Target, targets
 from renal_assets.pipeline.state import StudyState
-from renal_assets.pipeline.steps.scores import BIOPSY
+from renal_assets.pipeline.steps.scores import BIOPSY, naming
 from renal_assets.results.store import Receipt
 from renal_assets.results.tables import Column, Table
 from renal_assets.statistics.variables import NoEstimateError, Variable
@@ -189,5 +189,6 @@ OUTCOME_PREDICTIONS = CohortStep(
     ),
     run=_run,
     tables=_TABLES,
+    views=(naming("feature_importance"),),
     planned_late=True,
 )

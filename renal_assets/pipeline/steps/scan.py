@@ -9,12 +9,13 @@ from renal_assets.pipeline.colours import colour_facts, fit_reference
 from renal_assets.pipeline.declarations import INVENTORY, Check, ModelStep, SlideAsset, SlideStep
 from renal_assets.pipeline.inventory import Entry, annotation_path, crop_paths
 from renal_assets.pipeline.state import SlideState
+from renal_assets.results.layout import THUMBNAIL
 from renal_assets.results.store import Receipt
 
 if TYPE_CHECKING:
     from renal_assets.study.annotations.outlines import Outlines
 
-MASK, SECTIONS, THUMBNAIL = "mask.npz", "sections.npz", "thumbnail.png"
+MASK, SECTIONS = "mask.npz", "sections.npz"
 MAX_BLURRED_SHARE = 0.25
 _COLOUR_CROPS = 200
 

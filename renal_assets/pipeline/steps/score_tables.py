@@ -52,6 +52,7 @@ MODELS = Table(
         "metrics": ("VARCHAR", "What the fit measured, such as its held-out AUROC, as JSON."),
         "settings": ("VARCHAR", "The settings that it depends on, as JSON."),
         "fitted_at": ("TIMESTAMP", "When it was fitted, in UTC."),
+        "software": ("VARCHAR", "The versions that fitted it."),
     },
 )
 SEGMENTER_METRICS = Table(

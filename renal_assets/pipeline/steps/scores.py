@@ -1,13 +1,14 @@
 """Pool each biopsy's slides into scores, for every method."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from renal_assets.pipeline.declarations import CohortStep, SlideAsset
 from renal_assets.pipeline.state import SlideState, StudyState
 from renal_assets.results.store import Receipt
 from renal_assets.results.tables import Column, Table
+from renal_assets.study.names import Name
 
 if TYPE_CHECKING:
     from renal_assets.results.snapshot import Snapshot
@@ -45,6 +46,30 @@ SCORES = Table(
     },
 )
 
+FEATURES = Table(
+    "features",
+    "A row per stain and feature. Its CSV, with names filled in, can be saved as names.csv.",
+    {
+        "model_id": SCORES.columns["model_id"],
+        **FEATURE,
+        "name": ("VARCHAR", "What names.csv calls the feature."),
+        "artefact": ("BOOLEAN", "Whether names.csv leaves this word out of the histograms."),
+    },
+)
+
+
+def naming(table: str) -> Callable[["Snapshot"], None]:
+    """Adds the features' names to a table last of all, so that a new name reruns nothing."""
+
+    def add_names(snapshot: "Snapshot") -> None:
+        snapshot.add_column(table, "name", FEATURES.columns["name"])
+        same = " AND ".join(f"{table}.{key} = features.{key}" for key in FEATURE)
+        snapshot.connection.execute(
+            f"UPDATE {table} SET name = features.name FROM features WHERE {same}"
+        )
+
+    return add_names
+
 
 def patient_scores(assets: Sequence[SlideAsset]) -> CohortStep:
     """The step that pools whichever of `assets` declare a scoring."""
@@ -60,24 +85,38 @@ def patient_scores(assets: Sequence[SlideAsset]) -> CohortStep:
         return sorted(found.items())
 
     def reads(state: StudyState) -> object:
-        return [(key, [s.fingerprints[key[-1]] for s in slides]) for key, slides in groups(state)]
+        results = [
+            (key, [s.fingerprints[key[-1]] for s in slides]) for key, slides in groups(state)
+        ]
+        return results, state.inventory.model_dump(include={"names"})
 
     def run(state: StudyState, folder: Path) -> Receipt:
         rows, pooled = [], groups(state)
+        features: dict[tuple[str, str, str], dict[str, Any]] = {}
         for (patient, biopsy, stain, name), slides in pooled:
             scoring = scorings[name]
-            scores, count = scoring.pool([slide.receipts[name] for slide in slides])
+            model_id = state.stains[stain].models[scoring.model].model_id
+            names = state.inventory.names.get(model_id, {})
+            artefacts = [feature for feature, given in names.items() if given.artefact]
+            receipts = [slide.receipts[name] for slide in slides]
+            scores, count = scoring.pool(receipts, artefacts)
+            labels = {"stain": stain, "method": scoring.method, "model_id": model_id}
+            source = _source(slides) if scoring.from_glomeruli else None
             shared = {
                 "patient_id": patient or None,
                 "biopsy_id": biopsy,
-                "stain": stain,
-                "method": scoring.method,
                 "n": count,
-                "source": _source(slides) if scoring.from_glomeruli else None,
-                "model_id": state.stains[stain].models[scoring.model].model_id,
+                "source": source,
             }
-            rows += [shared | {"feature": key, "score": value} for key, value in scores.items()]
+            rows += [
+                labels | shared | {"feature": key, "score": value} for key, value in scores.items()
+            ]
+            for feature in scoring.pool(receipts, ())[0] if artefacts else scores:
+                named = names.get(feature, Name()).model_dump()
+                features[stain, name, feature] = labels | {"feature": feature} | named
         SCORES.write_rows(folder, rows)
+        order = sorted(features, key=lambda key: (key[0], list(scorings).index(key[1])))
+        FEATURES.write_rows(folder, [features[key] for key in order])
         return Receipt(
             facts={"n_biopsies": len({key[:2] for key, _ in pooled}), "n_rows": len(rows)}
         )
@@ -89,8 +128,8 @@ def patient_scores(assets: Sequence[SlideAsset]) -> CohortStep:
         needs=tuple(scorings),
         reads=reads,
         run=run,
-        tables=(SCORES,),
-        views=(_add_histograms,),
+        tables=(SCORES, FEATURES),
+        views=(_add_histograms, naming("scores")),
     )
 
 

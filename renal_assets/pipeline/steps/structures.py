@@ -9,8 +9,9 @@ from renal_assets.errors import BadInputError
 from renal_assets.pipeline.declarations import Check, SlideAsset, SlideStep
 from renal_assets.pipeline.inventory import Entry, crop_paths
 from renal_assets.pipeline.state import SlideState
-from renal_assets.pipeline.steps.scan import MASK, SECTIONS, THUMBNAIL, outlines_of
+from renal_assets.pipeline.steps.scan import MASK, SECTIONS, outlines_of
 from renal_assets.pipeline.steps.segmentation import read_shapes, write_shapes
+from renal_assets.results.layout import THUMBNAIL
 from renal_assets.results.store import Receipt
 from renal_assets.results.tables import Table
 from renal_assets.study.annotations.classes import GLOMERULI as KINDS_OF_GLOMERULUS

@@ -10,6 +10,7 @@ from renal_assets.pipeline.declarations import SlideAsset, SlideStep
 from renal_assets.pipeline.state import SlideState
 from renal_assets.pipeline.steps.encoder import weights_path
 from renal_assets.pipeline.steps.scan import MASK
+from renal_assets.results.layout import BEFORE_AND_AFTER
 from renal_assets.results.models import ModelShelf
 from renal_assets.results.store import Receipt
 
@@ -106,7 +107,7 @@ def _draw_examples(source: "TileSource", grid: "TileGrid", folder: Path) -> None
             reader.read(x, y, source.size, source.mpp) for x, y in grid.corners[chosen].tolist()
         ]
     after = [source.normalizer.transform(tile) for tile in before]
-    save_picture(folder / "before_and_after.jpg", contact_sheet([before, after]))
+    save_picture(folder / BEFORE_AND_AFTER, contact_sheet([before, after]))
 
 
 TILES_AND_EMBEDDINGS = SlideStep(

@@ -1,6 +1,6 @@
 """The bag of visual words (Lee et al. 2022): dictionary, words and histograms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +12,8 @@ from renal_assets.pipeline.declarations import Check, ModelStep, Scoring, SlideA
 from renal_assets.pipeline.sampling import sample_rows
 from renal_assets.pipeline.state import SlideState
 from renal_assets.pipeline.steps.cortex import cortex_of
-from renal_assets.pipeline.steps.scan import THUMBNAIL
 from renal_assets.pipeline.steps.tiles import GRID
+from renal_assets.results.layout import THUMBNAIL, WORD_MAP
 from renal_assets.results.models import Model
 from renal_assets.results.store import Receipt
 from renal_assets.results.tables import Table
@@ -122,7 +122,7 @@ def _assign_words(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, R
     words[rows] = indices + 1
     thumbnail = pictures.load_picture(slide.result("slide_scan") / THUMBNAIL)
     word_map = pictures.word_map(thumbnail, slide.facts["bounds"], grid, words)
-    pictures.save_picture(folder / "word_map.jpg", word_map)
+    pictures.save_picture(folder / WORD_MAP, word_map)
     facts = {
         "n_tiles": len(rows),
         "word_counts": np.bincount(indices, minlength=len(centres)).tolist(),
@@ -132,12 +132,16 @@ def _assign_words(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, R
     }
 
 
-def _pool(receipts: Sequence[Receipt]) -> tuple[dict[str, float], int]:
+def _pool(receipts: Sequence[Receipt], artefacts: Collection[str]) -> tuple[dict[str, float], int]:
     from renal_assets.clustering.words import POLYNOMIAL_DEGREE, histogram_polynomial
 
     counts = np.sum([receipt.facts["word_counts"] for receipt in receipts], axis=0)
+    words = [f"word_{index + 1:02}" for index in range(len(counts))]
+    counts = counts[~np.isin(words, list(artefacts))]
+    if not counts.any():
+        return {}, 0
     shares = counts / counts.sum()
-    scores = {f"word_{index + 1:02}": float(share) for index, share in enumerate(shares)}
+    scores = dict(zip((w for w in words if w not in artefacts), shares.tolist(), strict=True))
     for index, coefficient in enumerate(histogram_polynomial(shares)):
         scores[f"poly_x{POLYNOMIAL_DEGREE - index}"] = float(coefficient)
     return scores, int(counts.sum())

@@ -40,7 +40,7 @@ def qupath_feature(
     does. `more` are further properties."""
     moved = shapely.transform(geometry, lambda points: (points - origin).round(2))
     classification = {
-        "name": name.replace("_", " ").capitalize(),
+        "name": name if colour else name.replace("_", " ").capitalize(),
         "color": list(colour or _COLOURS[name]),
     }
     properties = {"objectType": "annotation", "classification": classification} | more

@@ -1,0 +1,1 @@
+"""The static report: pages, figures and exports."""

@@ -1,0 +1,144 @@
+"""A page for each biopsy, with the files that its slides' viewer needs."""
+
+import json
+import shutil
+from pathlib import Path
+
+import shapely
+
+from renal_assets.imaging.pictures import load_picture, save_picture, thumbnail
+from renal_assets.report.exports import write_qupath
+from renal_assets.report.site import Site, script
+from renal_assets.report.sources import Row, Sources, biopsy_href, biopsy_label, grouped
+from renal_assets.report.wording import MEANINGS
+from renal_assets.results.exports import mirror
+from renal_assets.results.fingerprints import fingerprint
+from renal_assets.results.layout import THUMBNAIL
+from renal_assets.results.store import Store
+from renal_assets.results.tile_store import open_tiles
+
+_CROP_SIDE, _MAX_CROPS = 160, 500
+
+
+def slide_key(slide_id: str) -> str:
+    return fingerprint(slide_id)
+
+
+def place_href(sources: Sources, row: Row) -> str:
+    """The link that opens the viewer on a tile or glomerulus."""
+    page = f"{biopsy_href(sources.slides[row['slide_id']])}#slide={slide_key(row['slide_id'])}"
+    return (
+        page
+        if row["x"] is None
+        else f"{page}&x={row['x']:.0f}&y={row['y']:.0f}&size={row['size']:.0f}"
+    )
+
+
+def write_biopsy_pages(site: Site, sources: Sources, shared: Row) -> dict[str, Row]:
+    """Gives each slide's row, with the paths of its files."""
+    slides = {name: row | _slide_files(site, sources, name) for name, row in sources.slides.items()}
+    scores = grouped(sources.rows("FROM scores"), "patient_id", "biopsy_id")
+    for key, own in grouped(slides.values(), "patient_id", "biopsy_id").items():
+        by_method = grouped(scores.get(key, ()), "stain", "method")
+        tables = [
+            {
+                "stain": stain,
+                "method": method,
+                "meaning": MEANINGS[method],
+                "rows": [(sources.features[stain, row["feature"]], row) for row in rows],
+            }
+            for (stain, method), rows in by_method.items()
+        ]
+        stains = {slide["stain"] for slide in own}
+        legends = {
+            s: {m: sources.clusters(s, m) for m in ("words", "glomeruli")} for s in sorted(stains)
+        }
+        values = {
+            "title": biopsy_label(own[0]),
+            "slides": own,
+            "tables": tables,
+            "legends": legends,
+        }
+        site.page(biopsy_href(own[0]), "biopsy.html", **shared, **values)
+    exports = {
+        f"{name}.geojson": site.root / s["qupath"] for name, s in slides.items() if s["qupath"]
+    }
+    mirror(Store(sources.study.root).root / "qupath", exports)
+    return slides
+
+
+def _slide_files(site: Site, sources: Sources, slide_id: str) -> Row:
+    slide, key = sources.results[slide_id], slide_key(slide_id)
+    stain, folder, view = sources.slides[slide_id]["stain"], f"slides/{key}", None
+    if "slide_view" in slide.receipts:
+        view = f"views/{slide.fingerprints['slide_view']}"
+        site.keep(
+            view, None, lambda path: shutil.copytree(slide.result("slide_view") / "tiles", path)
+        )
+
+    def make(path: Path) -> None:
+        path.mkdir()
+        tiles = sources.rows("FROM tiles WHERE slide_id = ? ORDER BY tile_index", slide_id)
+        glomeruli = sources.rows("FROM glomeruli WHERE slide_id = ? ORDER BY crop_index", slide_id)
+        crops = []
+        if "glomerulus_crops" in slide.receipts:
+            store = open_tiles(slide.result("glomerulus_crops"))
+            for row in glomeruli[:_MAX_CROPS]:
+                save_picture(
+                    path / f"{row['crop_index']}.jpg",
+                    thumbnail(store[row["crop_index"]], _CROP_SIDE),
+                )
+                size = (1.3 * row["area_um2"] ** 0.5 if row["area_um2"] else 240) / slide.facts.get(
+                    "mpp", 1
+                )
+                shown = ("crop_index", "glomerulus_id", "cluster", "x", "y")
+                crops.append({name: row[name] for name in shown} | {"size": size})
+        (path / "crops.json").write_text(json.dumps(crops))
+        scan = Store(sources.study.root).folder(
+            "slide_scan", slide.fingerprints.get("slide_scan", "")
+        )
+        if (scan / THUMBNAIL).exists():  # a slide that failed may have one too
+            save_picture(path / "thumbnail.jpg", thumbnail(load_picture(scan / THUMBNAIL), 320))
+        if view:
+            (path / "viewer.js").write_text(
+                script(key, _viewer_data(sources, slide_id, tiles, glomeruli))
+            )
+            write_qupath(path / "qupath.geojson", sources, slide_id, tiles, glomeruli)
+
+    named = [
+        feature
+        for feature in sources.features.values()
+        if feature.stain == stain and (feature.name or feature.artefact)
+    ]
+    made = site.keep(folder, (slide.fingerprints, sorted(slide.receipts), named), make)
+    return {
+        "key": key,
+        "href": biopsy_href(sources.slides[slide_id]),
+        "folder": folder,
+        "view": view,
+        "qupath": view and f"{folder}/qupath.geojson",
+        "thumbnail": f"{folder}/thumbnail.jpg" if (made / "thumbnail.jpg").exists() else None,
+        "crops": dict(grouped(json.loads((made / "crops.json").read_bytes()), "cluster")),
+    }
+
+
+def _viewer_data(sources: Sources, slide_id: str, tiles: list[Row], glomeruli: list[Row]) -> Row:
+    slide = sources.results[slide_id]
+    outlines = [
+        (shapely.from_wkt(row["outline"]), row["cluster"]) for row in glomeruli if row["outline"]
+    ]
+    return {
+        **slide.facts["view"],
+        "origin": slide.facts["bounds"][:2],
+        "present": [Path(name).stem for name in slide.receipts["slide_view"].files],
+        "tiles": [[row[key] for key in ("x", "y", "size", "height", "word")] for row in tiles],
+        "glomeruli": [
+            [
+                cluster,
+                shapely.get_coordinates((shape if shape.area else shape.buffer(20)).exterior)
+                .round()
+                .tolist(),
+            ]
+            for shape, cluster in outlines
+        ],
+    }

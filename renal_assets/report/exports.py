@@ -1,0 +1,92 @@
+"""The tables as CSV, and each slide's results for QuPath."""
+
+import functools
+from pathlib import Path
+
+import shapely
+
+from renal_assets.imaging.pictures import word_colour
+from renal_assets.report.site import Site
+from renal_assets.report.sources import Row, Sources, grouped
+from renal_assets.results.snapshot import identifier, literal
+from renal_assets.study.annotations.geojson import qupath_feature, write_geojson
+from renal_assets.study.sheets import FORMULA
+
+
+def export_tables(site: Site, sources: Sources) -> list[Row]:
+    """Gives each table's name and comment."""
+    tables = sources.rows(
+        "SELECT table_name AS name, comment FROM duckdb_tables() UNION ALL "
+        "SELECT view_name, comment FROM duckdb_views() WHERE NOT internal ORDER BY 1"
+    )
+    snapshot = (sources.study.root / "results" / "renal.duckdb").stat().st_mtime_ns
+    for table in tables:
+        site.keep(
+            f"tables/{table['name']}.csv",
+            snapshot,
+            functools.partial(_write_csv, sources, table["name"]),
+        )
+    return tables
+
+
+def _write_csv(sources: Sources, table: str, path: Path) -> None:
+    columns = sources.rows(f"DESCRIBE {identifier(table)}")
+    cells = [
+        f"if(regexp_matches({name}, {literal(FORMULA)}), '''' || {name}, {name})"
+        if column["column_type"] == "VARCHAR"
+        else name
+        for column in columns
+        for name in [identifier(column["column_name"])]
+    ]
+    header = (
+        "\ufeff" + ",".join(column["column_name"] for column in columns) + "\n"
+    )  # the mark is for Excel
+    sources.connection.execute(
+        f"COPY (SELECT {', '.join(cells)} FROM {identifier(table)}) TO {literal(str(path))} "
+        f"(HEADER false, PREFIX {literal(header)}, SUFFIX {literal(chr(10))})"
+    )
+
+
+def write_qupath(
+    path: Path, sources: Sources, slide_id: str, tiles: list[Row], glomeruli: list[Row]
+) -> None:
+    stain, origin = sources.slides[slide_id]["stain"], sources.results[slide_id].facts["bounds"][:2]
+    sql = (
+        "FROM glomerulus_scores WHERE slide_id = $1 UNION ALL FROM patch_scores WHERE slide_id = $1"
+    )
+    scores, features = grouped(sources.rows(sql, slide_id), "glomerulus_id"), []
+
+    def title(prefix: str, number: int) -> str:
+        feature = sources.features.get((stain, f"{prefix}_{number:02}"))
+        return feature.title if feature else f"{prefix} {number}"
+
+    for row in tiles:
+        square = shapely.box(row["x"], row["y"], row["x"] + row["size"], row["y"] + row["height"])
+        measured = {key: row[key] for key in ("word", "distance", "tissue_fraction")}
+        name, colour = title("word", row["word"]), word_colour(row["word"])
+        features.append(
+            qupath_feature(square, name, origin, colour, objectType="tile", measurements=measured)
+        )
+    for row in glomeruli:
+        if row["outline"]:
+            measured = {
+                key: row[key]
+                for key in ("cluster", "probability", "area_um2", "section")
+                if row[key]
+            }
+            measured |= {
+                score["feature"]: score["score"] for score in scores.get(row["glomerulus_id"], ())
+            }
+            cluster, outline = row["cluster"], shapely.from_wkt(row["outline"])
+            name, colour = (
+                (title("cluster", cluster), word_colour(cluster))
+                if cluster
+                else (row["structure"], [])
+            )
+            more = {
+                "objectType": "detection",
+                "name": row["glomerulus_id"],
+                "measurements": measured,
+            }
+            features.append(qupath_feature(outline, name, origin, colour, **more))
+    write_geojson(path, features)

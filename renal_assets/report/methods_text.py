@@ -1,0 +1,147 @@
+"""A methods paragraph, from the models and settings that made the tables."""
+
+import json
+from collections.abc import Iterator
+
+from renal_assets.report.sources import Row, Sources, grouped
+from renal_assets.results.software import software
+
+_NORMALIZERS = {
+    "reinhard": "colour-normalized by Reinhard's method",
+    "macenko": "colour-normalized by Macenko's method",
+    "none": "white-balanced",
+}
+
+
+def methods_paragraphs(sources: Sources) -> list[str]:
+    """One for each stain, one for the statistics, and one for the software."""
+    paragraphs = [" ".join(_stain(sources, stain)) for stain in sources.stains]
+    fitted_with = {row["software"] for row in sources.models.values()} - {software()}
+    versions = f"Analyses used {software()}."
+    versions += "".join(f" Some models were fitted with {other}." for other in sorted(fitted_with))
+    return list(filter(None, [*paragraphs, " ".join(_statistics(sources)), versions]))
+
+
+def _cited(model: Row) -> str:
+    return f"model {model['model_id']}" + f", fitted on {model['n_slides']} slides" * bool(
+        model["n_slides"]
+    )
+
+
+def _agreement(model: Row) -> str:
+    metrics = json.loads(model["metrics"])
+    if "auroc_ovr" not in metrics:
+        return ""
+    return f"; weighted one-vs-rest AUROC against the clusters {metrics['auroc_ovr']:.2f}, split by {metrics['split']}"
+
+
+def _stain(sources: Sources, stain: str) -> Iterator[str]:
+    models = {kind: row for (own, kind), row in sources.models.items() if own == stain}
+    settings, scored = (
+        sources.study.settings,
+        {f.method for f in sources.features.values() if f.stain == stain},
+    )
+    slides = [
+        row for row in sources.slides.values() if (row["stain"], row["status"]) == (stain, "ok")
+    ]
+    yield f"We analysed {len(slides)} slides" + (
+        f" stained with {stain}." if stain != "unspecified" else "."
+    )
+    counts = sources.rows(
+        "SELECT source, count(*) n FROM glomeruli JOIN slides USING (slide_id) WHERE stain = ? GROUP BY 1 ORDER BY 1",
+        stain,
+    )
+    origins = {
+        "annotation": "were taken from annotations",
+        "crop": "were supplied as crops",
+        "detector": f"were found by a DeepLabV3+ network ({_cited(models['segmenter'])}) and not reviewed",
+    }
+    for row in counts:
+        yield f"{row['n']} glomeruli {origins[row['source']]}."
+    if "words" in scored:
+        tiles, model = settings.tiles, models["visual_dictionary"]
+        regions = {
+            "cortex": "the outlined cortex",
+            "estimated cortex": f"cortex estimated as the tissue within about {settings.cortex.reach_um:g} µm of glomeruli",
+            "tissue": "all tissue",
+        }
+        used = [
+            f"{regions[name]} ({len(own)} slides)"
+            for name, own in grouped(slides, "region").items()
+            if name
+        ]
+        taught = settings.encoder.from_segmenter and models["segmenter"]["n_slides"]
+        yield (
+            f"Tiles of {tiles.size} px at {tiles.mpp:g} µm/px were cut from {' or '.join(used)}, "
+            f"{_NORMALIZERS[tiles.normalizer]}, and embedded by "
+            f"{'the backbone of the trained segmenter' if taught else settings.encoder.name}. Following "
+            f"Lee et al. (2022), k-means grouped them into {model['k']} visual words, a number "
+            f"{'set beforehand' if settings.words.k else 'chosen by silhouette'} ({_cited(model)}). "
+            "A biopsy's scores were its shares of the words and a quartic's coefficients through them."
+        )
+        if artefacts := [str(f.number) for f in sources.clusters(stain, "words") if f.artefact]:
+            yield f"Words marked as artefacts ({', '.join(artefacts)}) were left out of the shares."
+    if "glomeruli" in scored:
+        own, model = settings.glomeruli, models["glomerulus_model"]
+        layers = (
+            f" and the last {own.trained_convolutions} convolutions"
+            if own.trained_convolutions
+            else ""
+        )
+        yield (
+            f"Following Sato et al. (2021), glomeruli were {_NORMALIZERS[own.normalizer]}, embedded by "
+            f"{own.encoder or settings.encoder.name}, reduced by UMAP to {own.dimensions} dimensions and "
+            f"grouped into {model['k']} clusters by the Gaussian mixture with the best BIC (family "
+            f"{json.loads(model['metrics'])['family']}), leaving out crops that were {own.max_white:.0%} "
+            f"white or more. We trained a softmax layer{layers} on the clusters, and averaged its "
+            f"probabilities over each biopsy's glomeruli ({_cited(model)}{_agreement(model)})."
+        )
+    if "patches" in scored:
+        model = models["patch_model"]
+        yield (
+            "Each glomerulus was cut into 16 patches, whose autoencoder codes a Gaussian mixture "
+            f"grouped into {model['k']} clusters. The retrained encoder's probabilities were summed "
+            f"per glomerulus and averaged per biopsy ({_cited(model)}{_agreement(model)})."
+        )
+    if "morphometry" in scored:
+        yield "Glomeruli were counted and measured on one serial section of each core."
+
+
+def _statistics(sources: Sources) -> Iterator[str]:
+    settings = sources.study.settings
+    tests = grouped(
+        sources.rows(
+            "SELECT DISTINCT test, covariates FROM associations WHERE p >= 0 ORDER BY ALL"
+        ),
+        "test",
+    )
+    if not tests:
+        return
+    yield f"Each patient was counted once, by their {settings.clinical.index_biopsy} biopsy."
+    for row in sources.rows("FROM variables WHERE variable = 'egfr' AND source LIKE 'CKD-EPI%'"):
+        yield f"eGFR was computed by {row['source']}."
+    names = {
+        "linear": "linear regression",
+        "anova": "analysis of variance",
+        "dunnett": "Dunnett's contrasts",
+        "cox": "Cox regression with Efron's ties",
+    }
+    adjusted = {
+        name
+        for rows in tests.values()
+        for row in rows
+        for name in (row["covariates"] or "").split(", ")
+    } - {""}
+    yield (
+        f"Scores were tested against clinical variables by {', '.join(n for t, n in names.items() if t in tests)}"
+        + (f", adjusting where it applied for {', '.join(sorted(adjusted))}" if adjusted else "")
+        + ", in the patients with complete values. Two-sided P values were corrected by Bonferroni's "
+        "method over each method's scores, and by that of Benjamini and Hochberg over all tests"
+        + (", and for the primary tests by Holm's." if settings.statistics.primary else ".")
+    )
+    if sources.rows("FROM prediction_metrics WHERE auc >= 0 LIMIT 1"):
+        yield (
+            "Random forests were assessed by stratified cross-validation in up to 10 folds of patients "
+            f"(repeats: {settings.prediction.repeats}), with imputation and feature selection inside "
+            "the folds, and DeLong's intervals for the area under the ROC curve."
+        )

@@ -1,0 +1,100 @@
+"""The report's folder, in which only what has changed is written again."""
+
+import functools
+import json
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from renal_assets.results.files import write_atomically
+from renal_assets.results.fingerprints import files_digest, fingerprint
+from renal_assets.results.store import Store
+
+PACKAGE = Path(__file__).parent
+_INDEX = "contents.json"
+
+
+@functools.cache
+def design_digest() -> str:
+    """Changes with any file of this package, so that an upgrade redraws the report."""
+    return files_digest(
+        p for p in PACKAGE.rglob("*") if p.suffix in (".py", ".html", ".js", ".css")
+    )
+
+
+class Site:
+    """Files and folders, each with a key of what it was made from.
+
+    Attributes:
+        written: The names of those that were made anew.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self.root, self._store = store.root / "report", store
+        self.written: list[str] = []
+        self._keys: dict[str, str] = {}
+        index = self.root / _INDEX
+        self._before: dict[str, str] = json.loads(index.read_bytes()) if index.exists() else {}
+        if (self.root / f"{_INDEX}.busy").exists():  # a build was cut off, so no key holds
+            self._before = dict.fromkeys(self._before, "")
+        write_atomically(self.root / f"{_INDEX}.busy", b"")
+
+    def keep(self, name: str, inputs: object, make: Callable[[Path], object]) -> Path:
+        """Have `make` write the file or folder `name`, unless it was made from these inputs."""
+        key, target = fingerprint(design_digest(), repr(inputs)), self.root / name
+        if self._keys.get(name) != key and (self._before.get(name) != key or not target.exists()):
+            with self._store.draft() as draft:
+                make(draft / target.name)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                if target.is_dir():
+                    target.rename(draft / ".old")
+                (draft / target.name).replace(target)
+            self.written.append(name)
+        self._keys[name] = key
+        return target
+
+    def write(self, name: str, text: str) -> None:
+        self.keep(name, text, lambda path: path.write_text(text, encoding="utf-8"))
+
+    def page(self, name: str, template: str, **values: Any) -> None:
+        """Render a template, whose links start with `root`."""
+        values["root"] = "../" * name.count("/")
+
+        def render(path: Path) -> None:
+            path.write_text(_templates().get_template(template).render(values), encoding="utf-8")
+
+        self.keep(name, values, render)
+
+    def finish(self) -> None:
+        """Delete what an earlier build made and this one did not."""
+        for path in (self.root / name for name in self._before.keys() - self._keys.keys()):
+            if path.is_dir() and path.resolve().is_relative_to(self.root.resolve()):
+                shutil.rmtree(path)
+            elif path.resolve().is_relative_to(self.root.resolve()):
+                path.unlink(missing_ok=True)
+        write_atomically(self.root / _INDEX, json.dumps(self._keys).encode())
+        (self.root / f"{_INDEX}.busy").unlink()
+
+
+def script(name: str, data: object) -> str:
+    """Data as JavaScript, since a page opened from disk cannot fetch JSON."""
+    return f"(window.renal ??= {{}})[{json.dumps(name)}] = {json.dumps(data, separators=(',', ':'))};\n"
+
+
+@functools.cache
+def _templates() -> Any:
+    import jinja2
+
+    from renal_assets.report import wording
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(PACKAGE / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: "" if value is None else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"number": wording.number, "p": wording.p_value}
+    return environment

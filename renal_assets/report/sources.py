@@ -1,0 +1,143 @@
+"""What the report is made from: the snapshot, and the slides' published results."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import duckdb
+
+from renal_assets.imaging.pictures import word_colour
+from renal_assets.results.fingerprints import fingerprint
+from renal_assets.results.models import Model, ModelShelf
+from renal_assets.study.folder import Study
+
+Row = dict[str, Any]
+CLUSTERED = {
+    "words": ("visual_dictionary", "tile_words"),
+    "glomeruli": ("glomerulus_model", "glomerulus_scores"),
+    "patches": ("patch_model", "patch_scores"),
+}
+"""By method, its model and the asset that it scores."""
+_TITLES = {"word": "Word", "cluster": "Glomerulus cluster", "patch": "Patch cluster"}
+
+
+class SlideResults(Protocol):
+    digest: str | None
+    fingerprints: dict[str, str]
+
+    @property
+    def receipts(self) -> Mapping[str, Any]: ...
+    @property
+    def facts(self) -> dict[str, Any]: ...
+    def result(self, asset: str) -> Path: ...
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One score of one stain."""
+
+    stain: str
+    method: str
+    feature: str
+    model_id: str
+    name: str | None
+    artefact: bool
+
+    @property
+    def number(self) -> int | None:
+        """Of a word or cluster."""
+        prefix, _, digits = self.feature.partition("_")
+        return int(digits) if prefix in _TITLES and digits.isdigit() else None
+
+    @property
+    def title(self) -> str:
+        plain = (
+            self.feature.replace("poly_x", "histogram shape, power ").replace("_", " ").capitalize()
+        )
+        if self.number:
+            plain = f"{_TITLES[self.feature.partition('_')[0]]} {self.number}"
+        return (
+            plain
+            + (f": {self.name}" if self.name else "")
+            + (" (artefact)" if self.artefact else "")
+        )
+
+    @property
+    def colour(self) -> str:
+        return "#" + bytes(word_colour(self.number) if self.number else (120, 120, 120)).hex()
+
+    @property
+    def key(self) -> str:
+        return f"{slug(self.stain)}-{self.feature}"
+
+    @property
+    def href(self) -> str:
+        return f"features/{self.key}.html"
+
+
+def slug(stain: str) -> str:
+    """A stain's name is letters and digits already, but for the ampersand of H&E."""
+    return stain.replace("&", "")
+
+
+def biopsy_href(row: Row) -> str:
+    """No user's text goes into a file name."""
+    return f"biopsies/{fingerprint(row['patient_id'], row['biopsy_id'])}.html"
+
+
+def biopsy_label(row: Row) -> str:
+    patient, biopsy = row["patient_id"], row["biopsy_id"]
+    return str(biopsy if patient in (None, biopsy) else f"{patient}, biopsy {biopsy}")
+
+
+def grouped(rows: Iterable[Row], *columns: str) -> dict[Any, list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row[columns[0]] if len(columns) == 1 else tuple(row[c] for c in columns)].append(row)
+    return groups
+
+
+class Sources:
+    def __init__(
+        self,
+        study: Study,
+        connection: duckdb.DuckDBPyConnection,
+        results: Mapping[str, SlideResults],
+    ) -> None:
+        self.study, self.connection, self.results = study, connection, results
+        self.slides = {row["slide_id"]: row for row in self.rows("FROM slides ORDER BY slide_id")}
+        self.models = {(r["stain"], r["kind"]): r for r in self.rows("FROM models WHERE active")}
+        self.features = {
+            (r["stain"], r["feature"]): Feature(**r) for r in self.rows("FROM features")
+        }
+        self.stains = sorted({feature.stain for feature in self.features.values()})
+        self.model = functools.cache(self._model)
+
+    def rows(self, sql: str, *parameters: object) -> list[Row]:
+        result = self.connection.execute(sql, parameters)
+        columns = [column[0] for column in result.description]
+        return [dict(zip(columns, row, strict=True)) for row in result.fetchall()]
+
+    def clusters(self, stain: str, method: str) -> list[Feature]:
+        """A method's words or clusters, in order."""
+        own = [
+            f for f in self.features.values() if (f.stain, f.method) == (stain, method) and f.number
+        ]
+        return sorted(own, key=lambda feature: feature.number or 0)
+
+    def fitted(self, stain: str, method: str) -> list[str]:
+        """The scored slides that a method's model was fitted on, or failing those, all."""
+        kind, asset = CLUSTERED[method]
+        scored = [
+            s
+            for s, row in self.slides.items()
+            if row["stain"] == stain and asset in self.results[s].receipts
+        ]
+        used = set(self.model(stain, kind).facts["slides"]) if scored else set()
+        return [slide for slide in scored if self.results[slide].digest in used] or scored
+
+    def _model(self, stain: str, kind: str) -> Model:
+        return ModelShelf(self.study.root).load(kind, self.models[stain, kind]["model_id"])

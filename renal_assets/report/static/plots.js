@@ -1,0 +1,66 @@
+// Small plots of one score across the cohort, from cohort.js.
+(() => {
+  const { biopsies, scores, variables } = window.renal.cohort;
+
+  function add(parent, tag, attributes = {}, text = "") {
+    const node = parent.appendChild(document.createElementNS("http://www.w3.org/2000/svg", tag));
+    for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+    node.textContent = text;
+    return node;
+  }
+  const canvas = (parent, width, height) => add(parent, "svg", { width, height, viewBox: `0 0 ${width} ${height}` });
+  const short = (value) => String(Number(value.toPrecision(3)));
+  const jitter = (index) => ((index * 0.618) % 1) - 0.5;
+
+  function scale(values, from, to) {
+    const low = Math.min(...values), high = Math.max(...values);
+    const place = (value) => from + (to - from) * (high > low ? (value - low) / (high - low) : 0.5);
+    return Object.assign(place, { low, high });
+  }
+
+  function ticks({ low, high }) {
+    if (high === low) return [low];
+    const power = 10 ** Math.floor(Math.log10((high - low) / 3));
+    const step = power * [1, 2, 5, 10].find((times) => (high - low) / (power * times) <= 6);
+    const first = Math.ceil(low / step);
+    return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, index) => (first + index) * step);
+  }
+
+  function dot(svg, index, cx, cy, fill) {
+    const [label, href] = biopsies[index];
+    const link = add(svg, "a", { href: document.body.dataset.root + href });
+    add(add(link, "circle", { cx, cy, r: 4.5, fill, stroke: "#333", "stroke-width": 0.5 }), "title", {}, label);
+  }
+
+  for (const cell of document.querySelectorAll("[data-strip]")) {
+    const values = scores[cell.dataset.strip].map(([, score]) => score);
+    const svg = canvas(cell, 460, 22), x = scale(values, 60, 400);
+    add(svg, "path", { d: values.map((value) => `M${x(value)} 5v12`).join(""), stroke: "#9aa5ad" });
+    add(svg, "circle", { cx: x(Number(cell.dataset.score)), cy: 11, r: 6, fill: cell.dataset.colour, stroke: "#000" });
+    add(svg, "text", { x: 50, y: 15, "text-anchor": "end" }, short(x.low));
+    add(svg, "text", { x: 410, y: 15 }, short(x.high));
+  }
+
+  for (const box of document.querySelectorAll("[data-spread]")) {
+    const points = scores[box.dataset.spread] ?? [];
+    const svg = canvas(box, 900, 80), x = scale(points.map(([, score]) => score), 30, 870);
+    for (const [index, score] of points) dot(svg, index, x(score), 30 + 40 * jitter(index), box.dataset.colour);
+    add(svg, "path", { d: "M20 60H880", stroke: "#9aa5ad" });
+    for (const tick of ticks(x)) add(svg, "text", { x: x(tick), y: 75, "text-anchor": "middle" }, short(tick));
+  }
+
+  for (const box of document.querySelectorAll("[data-scatter]")) {
+    const { levels, values } = variables[box.dataset.variable];
+    const points = scores[box.dataset.scatter].filter(([index]) => values[index] != null);
+    const height = (index) => (levels ? levels.indexOf(String(values[index])) + 0.4 * jitter(index) : values[index]);
+    const svg = canvas(box, 340, 220), x = scale(points.map(([, score]) => score), 84, 326);
+    const y = scale(levels ? [-0.4, levels.length - 0.6] : points.map(([index]) => height(index)), 178, 10);
+    add(svg, "path", { d: "M74 4V186H336", stroke: "#9aa5ad", fill: "none" });
+    for (const tick of ticks(x)) add(svg, "text", { x: x(tick), y: 200, "text-anchor": "middle" }, short(tick));
+    for (const tick of levels ? levels.keys() : ticks(y)) {
+      add(svg, "text", { x: 70, y: y(tick) + 4, "text-anchor": "end" }, levels ? levels[tick].slice(0, 11) : short(tick));
+    }
+    add(svg, "text", { x: 205, y: 216, "text-anchor": "middle" }, "score");
+    for (const [index, score] of points) dot(svg, index, x(score), y(height(index)), box.dataset.colour);
+  }
+})();
