@@ -1,52 +1,79 @@
 """Clusters of glomeruli after Sato et al. (2021): UMAP, then the mixture with the best BIC."""
 
+import logging
 import warnings
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.cluster import KMeans
+from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics.pairwise import cosine_distances
+from threadpoolctl import threadpool_limits
 
 from renal_assets.clustering.model_based import ModelBasedClustering
 
-MAX_CLUSTERS = 20
-_MIN_MEAN_SIZE = 10
+_LOG = logging.getLogger(__name__)
+MAX_CLUSTERS, _ALWAYS_ALLOWED = 20, 6
 
 
 @dataclass(frozen=True)
 class Phenotypes:
-    """`labels` (n,) run from 0, the largest cluster first. `layout` is (n, dimensions)."""
+    """`labels` (n,) run from 0, the largest cluster first.
+
+    `layout` (n, dimensions), `bic` and `family` are those of the first restart. `agreement` is
+    the mean adjusted Rand index of the restarts with `labels`.
+    """
 
     labels: NDArray[np.intp]
     layout: NDArray[np.float32]
     bic: pd.DataFrame
     family: str
+    agreement: float
 
 
 def find_phenotypes(
     embeddings: NDArray[np.float32],
     k: int | None = None,
     dimensions: int = 3,
+    per_cluster: int = 40,
+    restarts: int = 10,
     random_state: int = 0,
 ) -> Phenotypes:
-    """Cluster (n, features). Without `k`, BIC chooses from 2 to 20, and at most n / 10."""
+    """Cluster (n, features).
+
+    Args:
+        k: The number of clusters. Without it, BIC chooses from 2 to 20 on the first layout.
+        per_cluster: BIC alone would take every clump that UMAP draws, so it may not choose more
+            than one cluster for this many glomeruli, beyond the first six.
+        restarts: The clusters are those on which this many layouts and mixtures agree.
+    """
     from umap.umap_ import UMAP  # takes seconds to import
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)
-        # No gap is kept between points: the layout is for clustering, not for reading.
-        umap = UMAP(
-            n_components=dimensions,
-            min_dist=0.0,
-            metric="cosine",
-            compatibility_layout=True,
-            random_state=random_state,
-        )
-        layout = umap.fit_transform(embeddings - embeddings.mean(axis=0))
-    largest = max(2, min(MAX_CLUSTERS, len(embeddings) // _MIN_MEAN_SIZE))
-    sizes = [k] if k else range(2, largest + 1)
-    mixture = ModelBasedClustering(sizes, random_state=random_state).fit(layout)
-    return Phenotypes(by_size(mixture.labels_), layout, mixture.bic_, mixture.family_)
+    distances = cosine_distances(embeddings - embeddings.mean(axis=0))
+    most = max(len(embeddings) // per_cluster, min(_ALWAYS_ALLOWED, len(embeddings) // 10), 2)
+    search = ModelBasedClustering([k] if k else range(2, min(most, MAX_CLUSTERS) + 1))
+    layouts, mixtures = [], []
+    for seed in np.random.default_rng(random_state).integers(2**31, size=restarts).tolist():
+        _LOG.info("glomeruli: UMAP and mixture %d of %d", len(layouts) + 1, restarts)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)
+            # No gap is kept between points: the layout is for clustering, not for reading.
+            options = {"n_components": dimensions, "min_dist": 0.0, "random_state": seed}
+            umap = UMAP(metric="precomputed", compatibility_layout=True, n_epochs=200, **options)
+            layouts.append(umap.fit_transform(distances))
+        mixtures.append(search.set_params(random_state=seed).fit(layouts[-1]))
+        search = ModelBasedClustering([mixtures[0].n_components_])
+    first, labels = mixtures[0], mixtures[0].labels_
+    if restarts > 1:
+        votes = np.hstack([np.eye(first.n_components_)[mixture.labels_] for mixture in mixtures])
+        with threadpool_limits(1):
+            labels = KMeans(first.n_components_, n_init=30, random_state=random_state).fit_predict(
+                votes
+            )
+    agreement = np.mean([adjusted_rand_score(labels, mixture.labels_) for mixture in mixtures])
+    return Phenotypes(by_size(labels), layouts[0], first.bic_, first.family_, float(agreement))
 
 
 def by_size(labels: NDArray[np.intp]) -> NDArray[np.intp]:

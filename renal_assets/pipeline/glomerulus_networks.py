@@ -79,15 +79,13 @@ def fit_glomeruli(study: Study, slides: Sequence[SlideState], _folder: Path) -> 
             for slide, rows in sample
         ]
     )
-    _LOG.info("glomeruli: UMAP and mixtures of %d", len(stored))
-    found = find_phenotypes(
-        stored.mean(axis=1), settings.k, settings.dimensions, study.settings.seed
-    )
+    options = settings.model_dump(include={"k", "dimensions", "per_cluster", "restarts"})
+    found = find_phenotypes(stored.mean(axis=1), random_state=study.settings.seed, **options)
     arrays, metrics = _classifier(study, sample, stored, found.labels)
     arrays |= {"layout": found.layout, "labels": found.labels, "bic": found.bic.to_numpy()}
     facts = {
         "k": len(arrays["bias"]),
-        "metrics": metrics | {"family": found.family},
+        "metrics": metrics | {"family": found.family, "restart_agreement": found.agreement},
         "bic_components": found.bic.index.tolist(),
     }
     return Model(arrays, facts)

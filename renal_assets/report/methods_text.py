@@ -88,11 +88,12 @@ def _stain(sources: Sources, stain: str) -> Iterator[str]:
             if own.trained_convolutions
             else ""
         )
+        consensus = f", taking the consensus of {own.restarts} restarts" if own.restarts > 1 else ""
         yield (
             f"Following Sato et al. (2021), glomeruli were {_NORMALIZERS[own.normalizer]}, embedded by "
             f"{own.encoder or settings.encoder.name}, reduced by UMAP to {own.dimensions} dimensions and "
             f"grouped into {model['k']} clusters by the Gaussian mixture with the best BIC (family "
-            f"{json.loads(model['metrics'])['family']}), leaving out crops that were {own.max_white:.0%} "
+            f"{json.loads(model['metrics'])['family']}){consensus}, leaving out crops that were {own.max_white:.0%} "
             f"white or more. We trained a softmax layer{layers} on the clusters, and averaged its "
             f"probabilities over each biopsy's glomeruli ({_cited(model)}{_agreement(model)})."
         )

@@ -32,6 +32,8 @@ _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
             "trained_convolutions": 10,
             "average_turns": False,
             "surroundings": True,
+            "per_cluster": 10,
+            "restarts": 1,
             "split": "image",
             "saliency_channels": 0,
         }
@@ -86,7 +88,9 @@ class Glomeruli(Section):
     average_turns: bool = Field(True, description="average over a crop's 8 turns and flips")
     k: int | None = Field(None, ge=2, le=20, description="clusters; unset, BIC chooses")
     dimensions: int = Field(3, ge=2, le=10, description="of the UMAP")
-    sample: int = Field(3000, ge=50, le=20_000, description="most glomeruli that a fit uses")
+    per_cluster: int = Field(40, ge=5, description="fewest glomeruli a cluster has on average")
+    restarts: int = Field(10, ge=1, le=100, description="UMAPs whose consensus is taken")
+    sample: int = Field(3000, ge=50, le=8000, description="most glomeruli that a fit uses")
     trained_convolutions: int = Field(0, ge=0, description="last ones trained with the softmax")
     split: Literal["patient", "image"] = Field("patient", description="or image: what is held out")
     saliency_channels: int = Field(16, ge=0, description="that Score-CAM tries; 0 is all")

@@ -64,7 +64,16 @@ def _score(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]
 
 
 def _model_settings(study: Study) -> dict[str, Any]:
-    used = {"max_white", "k", "dimensions", "sample", "trained_convolutions", "split"}
+    used = {
+        "max_white",
+        "k",
+        "dimensions",
+        "per_cluster",
+        "restarts",
+        "sample",
+        "trained_convolutions",
+        "split",
+    }
     return study.settings.glomeruli.model_dump(include=used) | {"seed": study.settings.seed}
 
 
