@@ -23,6 +23,7 @@ SLIDE_ASSETS = {
     "segmentation",
     "structures",
     "cortex",
+    "slide_view",
 }
 
 

@@ -15,7 +15,8 @@ Galleries = dict[str, dict[str, list[Row]]]
 
 def _tests(sources: Sources) -> list[Row]:
     rows = sources.rows(
-        "FROM associations ORDER BY role DESC, feature LIKE 'poly%', p, stain, feature, variable, level"
+        "FROM associations ORDER BY role DESC, feature LIKE 'poly%', p, stain, "
+        "feature, variable, level"
     )
     return [
         row
@@ -97,7 +98,8 @@ def write_cohort_pages(
         statuses=Counter(row["status"] for row in slides.values()),
         n_patients=len({row["patient_id"] for row in slides.values()} - {None}),
         flow=sources.rows(
-            "SELECT stain, reason, count(*) n FROM cohort GROUP BY ALL ORDER BY stain, reason NULLS FIRST"
+            "SELECT stain, reason, count(*) n FROM cohort GROUP BY ALL ORDER BY "
+            "stain, reason NULLS FIRST"
         ),
         baseline=[
             row | {"title": variable_title(row["variable"])}
@@ -122,7 +124,8 @@ def _cohort_data(sources: Sources) -> Row:
     links: list[list[str]] = []
     scores: dict[str, list[list[float]]] = {}
     for row in sources.rows(
-        "SELECT patient_id, biopsy_id, stain, list(feature) features, list(score) scores FROM scores GROUP BY ALL ORDER BY 1, 2, 3"
+        "SELECT patient_id, biopsy_id, stain, list(feature) features, list(score) scores "
+        "FROM scores GROUP BY ALL ORDER BY 1, 2, 3"
     ):
         index = biopsies.setdefault((row["patient_id"], row["biopsy_id"]), len(biopsies))
         if index == len(links):

@@ -71,10 +71,13 @@ def _tiles(sources: Sources, slides: list[str]) -> Iterator[tuple[Row, Pixels]]:
     }
     for kind, order in orders.items():
         chosen = sources.rows(
-            "SELECT word AS cluster, slide_id, x + size / 2 AS x, y + height / 2 AS y, size, tile_index "
-            "FROM (SELECT *, row_number() OVER (PARTITION BY word, slide_id ORDER BY distance) AS nth "
+            "SELECT word AS cluster, slide_id, x + size / 2 AS x, y + height / 2 "
+            "AS y, size, tile_index "
+            "FROM (SELECT *, row_number() OVER (PARTITION BY word, slide_id "
+            "ORDER BY distance) AS nth "
             "FROM tiles WHERE slide_id IN (SELECT unnest(?))) "
-            f"QUALIFY row_number() OVER (PARTITION BY word ORDER BY {order}) <= {_SHOWN} ORDER BY word, {order}",
+            f"QUALIFY row_number() OVER (PARTITION BY word ORDER BY {order}) <= "
+            f"{_SHOWN} ORDER BY word, {order}",
             slides,
         )
         stores = {
@@ -89,8 +92,10 @@ def _crops(
     sources: Sources, slides: list[str], method: str, examples: list[Row]
 ) -> Iterator[tuple[Row, Pixels]]:
     glomeruli = sources.rows(
-        "SELECT slide_id, glomerulus_id, crop_index, x, y, coalesce(sqrt(area_um2) * 1.3, 240) / mpp AS size "
-        "FROM glomeruli JOIN slides USING (slide_id) WHERE slide_id IN (SELECT unnest(?)) ORDER BY slide_id, crop_index",
+        "SELECT slide_id, glomerulus_id, crop_index, x, y, coalesce(sqrt(area_um2) "
+        "* 1.3, 240) / mpp AS size "
+        "FROM glomeruli JOIN slides USING (slide_id) WHERE slide_id IN (SELECT unnest(?)) "
+        "ORDER BY slide_id, crop_index",
         slides,
     )
     by_id = {(row["slide_id"], row["glomerulus_id"]): row for row in glomeruli}

@@ -32,7 +32,8 @@ def _agreement(model: Row) -> str:
     metrics = json.loads(model["metrics"])
     if "auroc_ovr" not in metrics:
         return ""
-    return f"; weighted one-vs-rest AUROC against the clusters {metrics['auroc_ovr']:.2f}, split by {metrics['split']}"
+    return (f"; weighted one-vs-rest AUROC against the clusters {metrics['auroc_ovr']:.2f}, "
+    f"split by {metrics['split']}")
 
 
 def _stain(sources: Sources, stain: str) -> Iterator[str]:
@@ -48,13 +49,15 @@ def _stain(sources: Sources, stain: str) -> Iterator[str]:
         f" stained with {stain}." if stain != "unspecified" else "."
     )
     counts = sources.rows(
-        "SELECT source, count(*) n FROM glomeruli JOIN slides USING (slide_id) WHERE stain = ? GROUP BY 1 ORDER BY 1",
+        "SELECT source, count(*) n FROM glomeruli JOIN slides USING (slide_id) WHERE "
+        "stain = ? GROUP BY 1 ORDER BY 1",
         stain,
     )
     origins = {
         "annotation": "were taken from annotations",
         "crop": "were supplied as crops",
-        "detector": f"were found by a DeepLabV3+ network ({_cited(models['segmenter'])}) and not reviewed",
+        "detector": ("were found by a DeepLabV3+ network "
+        f"({_cited(models['segmenter'])}) and not reviewed"),
     }
     for row in counts:
         yield f"{row['n']} glomeruli {origins[row['source']]}."
@@ -62,7 +65,8 @@ def _stain(sources: Sources, stain: str) -> Iterator[str]:
         tiles, model = settings.tiles, models["visual_dictionary"]
         regions = {
             "cortex": "the outlined cortex",
-            "estimated cortex": f"cortex estimated as the tissue within about {settings.cortex.reach_um:g} µm of glomeruli",
+            "estimated cortex": ("cortex estimated as the tissue within about "
+            f"{settings.cortex.reach_um:g} µm of glomeruli"),
             "tissue": "all tissue",
         }
         used = [
@@ -77,7 +81,8 @@ def _stain(sources: Sources, stain: str) -> Iterator[str]:
             f"{'the backbone of the trained segmenter' if taught else settings.encoder.name}. Following "
             f"Lee et al. (2022), k-means grouped them into {model['k']} visual words, a number "
             f"{'set beforehand' if settings.words.k else 'chosen by silhouette'} ({_cited(model)}). "
-            "A biopsy's scores were its shares of the words and a quartic's coefficients through them."
+            "A biopsy's scores were its shares of the words and a quartic's "
+            "coefficients through them."
         )
         if artefacts := [str(f.number) for f in sources.clusters(stain, "words") if f.artefact]:
             yield f"Words marked as artefacts ({', '.join(artefacts)}) were left out of the shares."
@@ -90,10 +95,13 @@ def _stain(sources: Sources, stain: str) -> Iterator[str]:
         )
         consensus = f", taking the consensus of {own.restarts} restarts" if own.restarts > 1 else ""
         yield (
-            f"Following Sato et al. (2021), glomeruli were {_NORMALIZERS[own.normalizer]}, embedded by "
-            f"{own.encoder or settings.encoder.name}, reduced by UMAP to {own.dimensions} dimensions and "
+            "Following Sato et al. (2021), glomeruli were "
+            f"{_NORMALIZERS[own.normalizer]}, embedded by "
+            f"{own.encoder or settings.encoder.name}, reduced by UMAP to "
+            f"{own.dimensions} dimensions and "
             f"grouped into {model['k']} clusters by the Gaussian mixture with the best BIC (family "
-            f"{json.loads(model['metrics'])['family']}){consensus}, leaving out crops that were {own.max_white:.0%} "
+            f"{json.loads(model['metrics'])['family']}){consensus}, leaving out crops "
+            f"that were {own.max_white:.0%} "
             f"white or more. We trained a softmax layer{layers} on the clusters, and averaged its "
             f"probabilities over each biopsy's glomeruli ({_cited(model)}{_agreement(model)})."
         )
@@ -101,7 +109,8 @@ def _stain(sources: Sources, stain: str) -> Iterator[str]:
         model = models["patch_model"]
         yield (
             "Each glomerulus was cut into 16 patches, whose autoencoder codes a Gaussian mixture "
-            f"grouped into {model['k']} clusters. The retrained encoder's probabilities were summed "
+            f"grouped into {model['k']} clusters. The retrained encoder's "
+            "probabilities were summed "
             f"per glomerulus and averaged per biopsy ({_cited(model)}{_agreement(model)})."
         )
     if "morphometry" in scored:
@@ -134,15 +143,19 @@ def _statistics(sources: Sources) -> Iterator[str]:
         for name in (row["covariates"] or "").split(", ")
     } - {""}
     yield (
-        f"Scores were tested against clinical variables by {', '.join(n for t, n in names.items() if t in tests)}"
+        "Scores were tested against clinical variables by "
+        f"{', '.join(n for t, n in names.items() if t in tests)}"
         + (f", adjusting where it applied for {', '.join(sorted(adjusted))}" if adjusted else "")
-        + ", in the patients with complete values. Two-sided P values were corrected by Bonferroni's "
+        + (", in the patients with complete values. Two-sided P values were "
+        "corrected by Bonferroni's ")
         "method over each method's scores, and by that of Benjamini and Hochberg over all tests"
         + (", and for the primary tests by Holm's." if settings.statistics.primary else ".")
     )
     if sources.rows("FROM prediction_metrics WHERE auc >= 0 LIMIT 1"):
         yield (
-            "Random forests were assessed by stratified cross-validation in up to 10 folds of patients "
-            f"(repeats: {settings.prediction.repeats}), with imputation and feature selection inside "
+            "Random forests were assessed by stratified cross-validation in up "
+            "to 10 folds of patients "
+            f"(repeats: {settings.prediction.repeats}), with imputation and "
+            "feature selection inside "
             "the folds, and DeLong's intervals for the area under the ROC curve."
         )

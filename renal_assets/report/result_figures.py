@@ -18,7 +18,8 @@ _MAX_PANELS, _MAX_VARIABLES, _MAX_CHANGES = 6, 40, 30
 
 def add_result_figures(figures: Figures, sources: Sources) -> None:
     tests = sources.rows(
-        "FROM associations WHERE stain = ? AND test <> 'dunnett' AND p >= 0 ORDER BY role DESC, p, feature, variable",
+        "FROM associations WHERE stain = ? AND test <> 'dunnett' AND p >= 0 ORDER BY "
+        "role DESC, p, feature, variable",
         figures.stain,
     )
     _histograms(figures, sources)
@@ -105,7 +106,8 @@ def _overview(figures: Figures, sources: Sources, tests: list[Row]) -> None:
         axes.set(xlim=(-1, len(features)), ylim=(len(variables) - 0.4, -0.6))
 
     caption = (
-        "A larger dot is a smaller P; a black ring survives correction. Orange rises with the score, "
+        "A larger dot is a smaller P; a black ring survives correction. "
+        "Orange rises with the score, "
         "blue falls, and grey is a test across several levels."
     )
     figures.add(
@@ -235,7 +237,10 @@ def _prediction(figures: Figures, sources: Sources) -> None:
             axes.set(title=shortened(outcome_title(outcome)), xlabel="Gini importance")
 
     if metrics:
-        caption = "Cross-validated by patient. Histology adds something only where it beats the dashed line."
+        caption = (
+            "Cross-validated by patient. Histology adds something only where it "
+            "beats the dashed line."
+        )
         figures.add("roc", "Prediction", caption, (metrics, curves), draw_roc)
         figures.add(
             "importance",
@@ -248,7 +253,8 @@ def _prediction(figures: Figures, sources: Sources) -> None:
 
 def _changes(figures: Figures, sources: Sources) -> None:
     rows = sources.rows(
-        "FROM score_changes WHERE stain = ? AND regexp_matches(feature, '^(word|cluster)_[0-9]') ORDER BY patient_id, from_biopsy",
+        "FROM score_changes WHERE stain = ? AND regexp_matches(feature, "
+        "'^(word|cluster)_[0-9]') ORDER BY patient_id, from_biopsy",
         figures.stain,
     )
     pairs = dict(
@@ -279,5 +285,8 @@ def _changes(figures: Figures, sources: Sources) -> None:
         )
 
     if pairs:
-        caption = f"The later score less the earlier, for up to {_MAX_CHANGES} pairs of successive biopsies."
+        caption = (
+            f"The later score less the earlier, for up to {_MAX_CHANGES} pairs "
+            "of successive biopsies."
+        )
         figures.add("changes", "Change between biopsies", caption, (pairs, features), draw)

@@ -79,7 +79,10 @@ class Site:
 
 def script(name: str, data: object) -> str:
     """Data as JavaScript, since a page opened from disk cannot fetch JSON."""
-    return f"(window.renal ??= {{}})[{json.dumps(name)}] = {json.dumps(data, separators=(',', ':'))};\n"
+    return (
+        f"(window.renal ??= {{}})[{json.dumps(name)}] = "
+        f"{json.dumps(data, separators=(',', ':'))};\n"
+    )
 
 
 @functools.cache

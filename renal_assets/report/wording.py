@@ -49,7 +49,7 @@ def outcome_title(outcome: str) -> str:
 
 
 def survives(row: Row) -> bool:
-    """A primary test answers to Holm's correction; any other to both Bonferroni's and the study's."""
+    """A primary test answers to Holm; any other to Bonferroni and to Benjamini-Hochberg."""
     columns = ("p_holm",) if row["role"] == "primary" else ("p_bonferroni", "p_bh")
     return all(row[column] is not None and row[column] < 0.05 for column in columns)
 
@@ -79,4 +79,7 @@ def effect(row: Row) -> str:
         return (
             f"At grade {row['level']} against {row['reference']}, {variable} is {size} {interval}."
         )
-    return f"Where {variable} is {row['level']} and not {row['reference']}, the score is {size} {interval}."
+    return (
+        f"Where {variable} is {row['level']} and not {row['reference']}, the "
+        f"score is {size} {interval}."
+    )

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from renal_assets.study.slide_list import read_slide_list
-from renal_assets_tests.support import put_slide, renal, rows
+from renal_assets_tests.support import put_slide, renal
 
 
 def test_init_fills_in_a_pattern_and_overwrites_nothing(tmp_path, capsys):
@@ -36,7 +36,7 @@ def test_status_says_what_a_run_would_do_and_writes_nothing(study, capsys):
     files = {path: path.stat().st_mtime_ns for path in study.rglob("*")}
     assert renal("status", study) == 0
     shown = capsys.readouterr().out
-    assert "[red]d: slide_scan, normalized_tiles, tile_embeddings, tile_words" in shown
+    assert "[red]d: slide_scan, segmentation, structures" in shown
     assert "provisional" in shown
     assert files == {path: path.stat().st_mtime_ns for path in study.rglob("*")}
 
@@ -63,24 +63,3 @@ def test_a_folder_that_is_no_study(command, tmp_path, capsys):
 def test_the_demo_keeps_out_of_a_folder_in_use(study):
     assert renal("demo", study) == 2
     assert not (study / "SYNTHETIC.txt").exists()
-
-
-def test_the_demo_finds_what_was_planted(tmp_path, capsys):
-    assert renal("demo", tmp_path) == 0
-    assert "synthetic" in capsys.readouterr().out
-    assert rows(tmp_path, "SELECT DISTINCT provisional FROM models") == [(False,)]
-    [(healthy, scarred)] = rows(
-        tmp_path,
-        "SELECT min(r), max(r) FROM (SELECT corr(score, scar) r FROM scores "
-        f"JOIN '{tmp_path}/planted.csv' USING (patient_id) "
-        "WHERE feature LIKE 'word%' GROUP BY feature)",
-    )
-    assert healthy < -0.9
-    assert scarred > 0.8
-    signs = rows(
-        tmp_path,
-        "SELECT sign(corr(score, scar)), any_value(sign(estimate)) FROM scores "
-        f"JOIN '{tmp_path}/planted.csv' USING (patient_id) JOIN associations USING (feature) "
-        "WHERE variable = 'egfr' AND p_bonferroni < 0.05 GROUP BY feature",
-    )
-    assert set(signs) == {(1, -1), (-1, 1)}

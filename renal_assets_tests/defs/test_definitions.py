@@ -48,6 +48,8 @@ def test_the_asset_graph(fitted_study):
         "patch_scores[s]": {"glomerulus_crops", "patch_model"},
         "cluster_examples": {"glomerulus_scores", "patch_scores", "score_tables"},
         "patient_scores": {"tile_words", "glomerulus_scores", "patch_scores", "morphometry"},
+        "slide_view[s]": {"slide_scan"},
+        "report": {"association_tables", "slide_view"},
         "clinical_data": {"slide_inventory"},
         "analysis_cohort": {"patient_scores", "clinical_data"},
         "score_tables": {"patient_scores", "clinical_data", "analysis_cohort"},

@@ -1,0 +1,218 @@
+"""The demo, and its report in a real browser."""
+
+import contextlib
+import csv
+import io
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+import shapely
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+from renal_assets.demo.biopsy import draw_biopsy, write_slide
+from renal_assets_tests.imaging import formats
+from renal_assets_tests.support import REPOSITORY, SETTINGS, EventLog, edit, renal, rows, small_core
+
+HOSTILE = ["<script>alert(1)<img src=x onerror=alert(2)>", "=1+1", "a'b\"c $x^$ {{7*7}}"]
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    root = tmp_path_factory.mktemp("demo")
+    with contextlib.redirect_stdout(io.StringIO()) as shown:
+        assert renal("demo", root) == 0
+    assert "synthetic" in shown.getvalue()
+    return root
+
+
+@pytest.fixture
+def page():
+    """A page that fails its test on any error, dialog or request that leaves the disk."""
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page, faults = browser.new_page(viewport={"width": 1366, "height": 800}), []
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on(
+            "request",
+            lambda r: r.url.startswith(("file:", "data:", "blob:")) or faults.append(r.url),
+        )
+        for event in ("pageerror", "dialog"):
+            page.on(event, faults.append)
+        page.on("requestfailed", lambda r: "ABORTED" in r.failure or faults.append(r.url))
+        yield page
+        browser.close()
+    assert faults == []
+
+
+def report(study):
+    return study / "results" / "report"
+
+
+def stage(page):
+    page.wait_for_timeout(1200)
+    return np.array(
+        Image.open(io.BytesIO(page.locator(".stage").screenshot())).convert("RGB")
+    ).astype(int)
+
+
+def test_the_demo_finds_what_was_planted(demo):
+    assert rows(demo, "SELECT DISTINCT provisional FROM models") == [(False,)]
+    signs = rows(
+        demo,
+        "SELECT method, sign(corr(score, scar)) * any_value(sign(estimate)) FROM scores "
+        f"JOIN '{demo}/planted.csv' USING (patient_id) JOIN associations USING (method, feature) "
+        "WHERE variable = 'egfr' AND p_bonferroni < 0.05 GROUP BY method, feature",
+    )
+    assert {("words", -1), ("glomeruli", -1), ("patches", -1)} <= set(signs)
+    assert {sign for _, sign in signs} == {-1}
+
+
+def test_the_recipes_in_the_manual_give_rows(demo):
+    recipes = re.findall(r"```sql\n(.*?)```", (REPOSITORY / "docs" / "sql.md").read_text(), re.S)
+    assert len(recipes) >= 8
+    assert [recipe for recipe in recipes if not rows(demo, recipe)] == []
+
+
+def test_every_page_opens_and_every_link_leads_somewhere(demo, page):
+    pages = [*report(demo).glob("*.html"), *report(demo).glob("features/*")]
+    for path in [*pages, next(report(demo).glob("biopsies/*"))]:
+        page.goto(path.as_uri())
+        assert "Synthetic data" in page.inner_text("body")
+        links = page.eval_on_selector_all(
+            "a[href], img", "all => all.map(n => n.getAttribute('href') ?? n.getAttribute('src'))"
+        )
+        assert [link for link in links if not (path.parent / link.partition("#")[0]).exists()] == []
+    drawn = {path.stem.partition("-")[2] for path in report(demo).glob("figures/*/*.svg")}
+    assert drawn >= {
+        "normalization",
+        "silhouette",
+        "bic",
+        "words",
+        "word-maps",
+        "histograms",
+        "umap",
+    }
+    assert drawn >= {"glomeruli", "patches", "scores", "roc", "importance"}
+
+
+def test_from_a_finding_to_its_tile_on_the_slide(demo, page):
+    page.goto((report(demo) / "index.html").as_uri())
+    page.locator(".finding h3 a", has_text="Word").first.click()
+    picture = page.locator(".typical img").first
+    tile = Image.open(report(demo) / picture.get_attribute("src").removeprefix("../")).convert("L")
+    picture.click()
+    shown = stage(page)
+    side, (middle, centre) = len(shown) // 3, np.array(shown.shape[:2]) // 2
+    seen = shown[middle - side // 2 : middle + side // 2, centre - side // 2 : centre + side // 2]
+    small = [
+        np.array(i.resize((32, 32)))[2:-2, 2:-2].ravel()
+        for i in (tile, Image.fromarray(seen.astype(np.uint8)).convert("L"))
+    ]
+    assert np.corrcoef(*small)[0, 1] > 0.8
+
+
+def test_a_name_redoes_nothing_and_an_artefact_leaves_the_histograms(demo, tmp_path):
+    study = shutil.copytree(demo, tmp_path / demo.name)
+    assert renal("run", study) == 0
+    log, before = EventLog(study), rows(study, "SELECT word_01, word_02 FROM patient_histograms")
+    template = (report(study) / "tables" / "features.csv").read_text()
+    (study / "names.csv").write_text(template.replace("word_01,,false", "word_01,tubules,false"))
+    assert renal("run", study) == 0
+    assert {asset for asset, _ in log.new()} == {
+        "slide_inventory",
+        "patient_scores",
+        "analysis_cohort",
+        "score_tables",
+        "report",
+    }
+    assert rows(study, "SELECT DISTINCT feature FROM associations WHERE name = 'tubules'") == [
+        ("word_01",)
+    ]
+    assert "Word 1: tubules" in (report(study) / "index.html").read_text()
+    assert any("Word 1: tubules" in path.read_text() for path in study.glob("results/qupath/*"))
+    edit(study / "names.csv", "word_02,,false", "word_02,fold,yes")
+    assert renal("run", study) == 0
+    assert log.new_for_slides() == set()
+    assert rows(study, "SELECT word_01 FROM patient_histograms") == [
+        (pytest.approx(a / (1 - b)),) for a, b in before
+    ]
+    assert rows(study, "FROM scores WHERE feature = 'word_02'") == []
+
+    pages = {path: path.stat().st_mtime_ns for path in report(study).glob("biopsies/*")}
+    write_slide(study / "slides" / "new.tif", draw_biopsy(0.3, 99)[0])
+    with (study / "study.toml").open("a") as settings:
+        settings.write("[ingest]\nsettle_seconds = 0\n")
+    assert renal("run", study) == 0
+    assert pages == {path: path.stat().st_mtime_ns for path in pages}
+    assert len(list(report(study).glob("biopsies/*"))) == len(pages) + 1
+
+
+def test_one_slide_with_an_offset_and_no_clinical_data(tmp_path, page):
+    (tmp_path / "slides").mkdir()
+    (tmp_path / "study.toml").write_text(SETTINGS)
+    formats.scn(tmp_path / "slides", np.ascontiguousarray(small_core(0)[:1280, :1792]))
+    assert renal("run", tmp_path) == 0
+    exported = json.loads((tmp_path / "results" / "qupath" / "a.geojson").read_text())["features"]
+    tiles = [
+        shapely.geometry.shape(f["geometry"])
+        for f in exported
+        if f["properties"]["objectType"] == "tile"
+    ]
+    assert shapely.union_all(tiles).bounds == pytest.approx((256, 256, 1664, 1056), abs=64)
+    page.goto((report(tmp_path) / "index.html").as_uri())
+    assert "no clinical data" in page.inner_text("main")
+    page.click("nav >> text=Biopsies")
+    page.click("td a")
+    widths = []
+    for _ in range(2):
+        page.check("[name=words]")
+        tinted = stage(page)
+        page.uncheck("[name=words]")
+        plain = stage(page)
+        tissue, overlay = np.ptp(plain, axis=2) > 12, np.abs(tinted - plain).sum(axis=2) > 15
+        assert (tissue & overlay).sum() > 0.8 * (tissue | overlay).sum()
+        widths.append(tissue.any(axis=0).sum())
+        page.click("[data-zoom='2']")
+    assert widths[1] > 1.4 * widths[0]
+
+
+def test_users_text_stays_text(study, page):
+    with (study / "slides.csv").open("w") as slides, (study / "clinical.csv").open("w") as clinical:
+        csv.writer(clinical).writerows(
+            [["patient_id", *HOSTILE], *([text, text, 1, 2.5] for text in HOSTILE)]
+        )
+        csv.writer(slides).writerows(
+            [["slide_id", "patient_id"], *zip(HOSTILE, HOSTILE, strict=True)]
+        )
+    for old, new in zip("abc", HOSTILE, strict=True):
+        (study / "slides" / f"{old}.tif").rename(study / "slides" / f"{new}.tif")
+    [(model,)] = rows(study, "SELECT DISTINCT model_id FROM features")
+    with (study / "names.csv").open("w") as names:
+        csv.writer(names).writerows(
+            [
+                ["model_id", "feature", "name"],
+                *([model, f"Word {n}", t] for n, t in enumerate(HOSTILE, 1)),
+            ]
+        )
+    assert renal("run", study) == 0
+    assert sorted(rows(study, "SELECT slide_id, patient_id FROM slides")) == sorted(
+        zip(HOSTILE, HOSTILE, strict=True)
+    )
+    seen = ""
+    for path in report(study).rglob("*.html"):
+        page.goto(path.as_uri())
+        seen += page.inner_text("main")
+    assert all(f"Word {n}: {text}" in seen for n, text in enumerate(HOSTILE, 1))
+    tables = [
+        list(csv.reader(path.read_text("utf-8-sig").splitlines()))
+        for path in report(study).glob("tables/*")
+    ]
+    cells = {cell for table in tables for row in table for cell in row}
+    assert {HOSTILE[0], "'=1+1", HOSTILE[2]} <= cells
+    assert not any(cell.startswith("=") for cell in cells)
