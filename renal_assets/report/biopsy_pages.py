@@ -9,7 +9,14 @@ import shapely
 from renal_assets.imaging.pictures import load_picture, save_picture, thumbnail
 from renal_assets.report.exports import write_qupath
 from renal_assets.report.site import Site, script
-from renal_assets.report.sources import Row, Sources, biopsy_href, biopsy_label, grouped
+from renal_assets.report.sources import (
+    Row,
+    Sources,
+    biopsy_href,
+    biopsy_label,
+    grouped,
+    in_method_order,
+)
 from renal_assets.report.wording import MEANINGS
 from renal_assets.results.exports import mirror
 from renal_assets.results.fingerprints import fingerprint
@@ -37,7 +44,9 @@ def place_href(sources: Sources, row: Row) -> str:
 def write_biopsy_pages(site: Site, sources: Sources, shared: Row) -> dict[str, Row]:
     """Gives each slide's row, with the paths of its files."""
     slides = {name: row | _slide_files(site, sources, name) for name, row in sources.slides.items()}
-    scores = grouped(sources.rows("FROM scores"), "patient_id", "biopsy_id")
+    scores = grouped(
+        sorted(sources.rows("FROM scores"), key=in_method_order), "patient_id", "biopsy_id"
+    )
     for key, own in grouped(slides.values(), "patient_id", "biopsy_id").items():
         by_method = grouped(scores.get(key, ()), "stain", "method")
         tables = [

@@ -30,7 +30,7 @@ def export_tables(site: Site, sources: Sources) -> list[Row]:
 
 
 def _write_csv(sources: Sources, table: str, path: Path) -> None:
-    columns = sources.rows(f"DESCRIBE {identifier(table)}")
+    columns = sources.rows(f"DESCRIBE SELECT * FROM {identifier(table)}")
     cells = [
         f"if(regexp_matches({name}, {literal(FORMULA)}), '''' || {name}, {name})"
         if column["column_type"] == "VARCHAR"
@@ -38,9 +38,8 @@ def _write_csv(sources: Sources, table: str, path: Path) -> None:
         for column in columns
         for name in [identifier(column["column_name"])]
     ]
-    header = (
-        "\ufeff" + ",".join(column["column_name"] for column in columns) + "\n"
-    )  # the mark is for Excel
+    # Excel needs the mark to see UTF-8.
+    header = "\ufeff" + ",".join(column["column_name"] for column in columns) + "\n"
     sources.connection.execute(
         f"COPY (SELECT {', '.join(cells)} FROM {identifier(table)}) TO {literal(str(path))} "
         f"(HEADER false, PREFIX {literal(header)}, SUFFIX {literal(chr(10))})"

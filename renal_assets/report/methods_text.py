@@ -32,8 +32,10 @@ def _agreement(model: Row) -> str:
     metrics = json.loads(model["metrics"])
     if "auroc_ovr" not in metrics:
         return ""
-    return (f"; weighted one-vs-rest AUROC against the clusters {metrics['auroc_ovr']:.2f}, "
-    f"split by {metrics['split']}")
+    return (
+        f"; weighted one-vs-rest AUROC against the clusters {metrics['auroc_ovr']:.2f}, "
+        f"split by {metrics['split']}"
+    )
 
 
 def _stain(sources: Sources, stain: str) -> Iterator[str]:
@@ -56,8 +58,9 @@ def _stain(sources: Sources, stain: str) -> Iterator[str]:
     origins = {
         "annotation": "were taken from annotations",
         "crop": "were supplied as crops",
-        "detector": ("were found by a DeepLabV3+ network "
-        f"({_cited(models['segmenter'])}) and not reviewed"),
+        "detector": (
+            f"were found by a DeepLabV3+ network ({_cited(models['segmenter'])}) and not reviewed"
+        ),
     }
     for row in counts:
         yield f"{row['n']} glomeruli {origins[row['source']]}."
@@ -65,8 +68,10 @@ def _stain(sources: Sources, stain: str) -> Iterator[str]:
         tiles, model = settings.tiles, models["visual_dictionary"]
         regions = {
             "cortex": "the outlined cortex",
-            "estimated cortex": ("cortex estimated as the tissue within about "
-            f"{settings.cortex.reach_um:g} µm of glomeruli"),
+            "estimated cortex": (
+                "cortex estimated as the tissue within about "
+                f"{settings.cortex.reach_um:g} µm of glomeruli"
+            ),
             "tissue": "all tissue",
         }
         used = [
@@ -78,10 +83,10 @@ def _stain(sources: Sources, stain: str) -> Iterator[str]:
         yield (
             f"Tiles of {tiles.size} px at {tiles.mpp:g} µm/px were cut from {' or '.join(used)}, "
             f"{_NORMALIZERS[tiles.normalizer]}, and embedded by "
-            f"{'the backbone of the trained segmenter' if taught else settings.encoder.name}. Following "
-            f"Lee et al. (2022), k-means grouped them into {model['k']} visual words, a number "
-            f"{'set beforehand' if settings.words.k else 'chosen by silhouette'} ({_cited(model)}). "
-            "A biopsy's scores were its shares of the words and a quartic's "
+            f"{'the backbone of the trained segmenter' if taught else settings.encoder.name}. "
+            f"Following Lee et al. (2022), k-means grouped them into {model['k']} visual words, "
+            f"a number {'set beforehand' if settings.words.k else 'chosen by silhouette'} "
+            f"({_cited(model)}). A biopsy's scores were its shares of the words and a quartic's "
             "coefficients through them."
         )
         if artefacts := [str(f.number) for f in sources.clusters(stain, "words") if f.artefact]:
@@ -99,7 +104,8 @@ def _stain(sources: Sources, stain: str) -> Iterator[str]:
             f"{_NORMALIZERS[own.normalizer]}, embedded by "
             f"{own.encoder or settings.encoder.name}, reduced by UMAP to "
             f"{own.dimensions} dimensions and "
-            f"grouped into {model['k']} clusters by the Gaussian mixture with the best BIC (family "
+            f"grouped into {model['k']} clusters{' (set beforehand)' if own.k else ''} "
+            "by the Gaussian mixture with the best BIC (family "
             f"{json.loads(model['metrics'])['family']}){consensus}, leaving out crops "
             f"that were {own.max_white:.0%} "
             f"white or more. We trained a softmax layer{layers} on the clusters, and averaged its "
@@ -146,16 +152,14 @@ def _statistics(sources: Sources) -> Iterator[str]:
         "Scores were tested against clinical variables by "
         f"{', '.join(n for t, n in names.items() if t in tests)}"
         + (f", adjusting where it applied for {', '.join(sorted(adjusted))}" if adjusted else "")
-        + (", in the patients with complete values. Two-sided P values were "
-        "corrected by Bonferroni's ")
-        "method over each method's scores, and by that of Benjamini and Hochberg over all tests"
+        + ", in the patients with complete values. Two-sided P values were corrected by "
+        "Bonferroni's method over each method's scores, and by that of Benjamini and Hochberg "
+        "over all tests"
         + (", and for the primary tests by Holm's." if settings.statistics.primary else ".")
     )
     if sources.rows("FROM prediction_metrics WHERE auc >= 0 LIMIT 1"):
         yield (
-            "Random forests were assessed by stratified cross-validation in up "
-            "to 10 folds of patients "
-            f"(repeats: {settings.prediction.repeats}), with imputation and "
-            "feature selection inside "
-            "the folds, and DeLong's intervals for the area under the ROC curve."
+            "Random forests were assessed by stratified cross-validation in up to 10 folds of "
+            f"patients (repeats: {settings.prediction.repeats}), with imputation and feature "
+            "selection inside the folds, and DeLong's intervals for the area under the ROC curve."
         )

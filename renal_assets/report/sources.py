@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, get_args
 
 import duckdb
 
@@ -13,6 +13,7 @@ from renal_assets.imaging.pictures import word_colour
 from renal_assets.results.fingerprints import fingerprint
 from renal_assets.results.models import Model, ModelShelf
 from renal_assets.study.folder import Study
+from renal_assets.study.settings import Method
 
 Row = dict[str, Any]
 CLUSTERED = {
@@ -78,6 +79,10 @@ class Feature:
         return f"features/{self.key}.html"
 
 
+def in_method_order(row: Row) -> tuple[str, int]:
+    return row["stain"], get_args(Method).index(row["method"])
+
+
 def slug(stain: str) -> str:
     """A stain's name is letters and digits already, but for the ampersand of H&E."""
     return stain.replace("&", "")
@@ -111,7 +116,8 @@ class Sources:
         self.slides = {row["slide_id"]: row for row in self.rows("FROM slides ORDER BY slide_id")}
         self.models = {(r["stain"], r["kind"]): r for r in self.rows("FROM models WHERE active")}
         self.features = {
-            (r["stain"], r["feature"]): Feature(**r) for r in self.rows("FROM features")
+            (r["stain"], r["feature"]): Feature(**r)
+            for r in sorted(self.rows("FROM features"), key=in_method_order)
         }
         self.stains = sorted({feature.stain for feature in self.features.values()})
         self.model = functools.cache(self._model)

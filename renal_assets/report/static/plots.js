@@ -9,7 +9,7 @@
     return node;
   }
   const canvas = (parent, width, height) => add(parent, "svg", { width, height, viewBox: `0 0 ${width} ${height}` });
-  const short = (value) => String(Number(value.toPrecision(3)));
+  const short = (value) => String(Number(Number(value.toFixed(4)).toPrecision(3)));
   const jitter = (index) => ((index * 0.618) % 1) - 0.5;
 
   function scale(values, from, to) {

@@ -34,6 +34,7 @@ def qupath_feature(
     name: str,
     origin: Sequence[int],
     colour: Sequence[int] = (),
+    /,
     **more: Any,
 ) -> dict[str, Any]:
     """A geometry in level-0 pixels, measured from `origin`, the scanned area's corner, as QuPath
