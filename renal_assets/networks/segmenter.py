@@ -20,7 +20,8 @@ _LOG = logging.getLogger(__name__)
 BACKBONE = "resnet18.tv_in1k"
 STRIDE = 16
 _WIDTH, _RATES = 96, (1, 2, 4)
-_PEAK_RATE, _CHECKPOINT_STEPS = 1e-3, 100
+_PEAK_RATES = 3e-4, 1.5e-3  # lower for the backbone, which should keep what it knows
+_CHECKPOINT_STEPS = 100
 Batch = tuple[NDArray[np.uint8], NDArray[np.uint8]]
 """(n, side, side, 3) images, and for each pixel a bit for each class that it may be, or none."""
 
@@ -87,7 +88,9 @@ class Segmenter(nn.Module):
 def train(network: Segmenter, batch: Callable[[int], Batch], steps: int, checkpoint: Path) -> None:
     """Train on `batch(step)`. If `checkpoint` exists, go on from it as if never stopped."""
     device = network.classify.weight.device
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.02, fused=True)
+    backbone, *decoder = network.children()
+    groups = [{"params": part.parameters()} for part in (backbone, nn.ModuleList(decoder))]
+    optimizer = torch.optim.AdamW(groups, weight_decay=0.02, fused=True)
     scaler, start, losses = torch.GradScaler(device.type, enabled=device.type != "cpu"), 0, []
     parts: list[Any] = [network, optimizer, scaler]
     if checkpoint.exists():
@@ -98,9 +101,8 @@ def train(network: Segmenter, batch: Callable[[int], Batch], steps: int, checkpo
     network.train()
     for step in range(start, steps):
         warmth = min(1, 20 * (step + 1) / steps)
-        optimizer.param_groups[0]["lr"] = (
-            _PEAK_RATE * warmth * (1 + math.cos(math.pi * step / steps)) / 2
-        )
+        for group, peak in zip(optimizer.param_groups, _PEAK_RATES, strict=True):
+            group["lr"] = peak * warmth * (1 + math.cos(math.pi * step / steps)) / 2
         images, allowed = (torch.from_numpy(array).to(device) for array in batch(step))
         with autocast(device):
             logits = network(images)

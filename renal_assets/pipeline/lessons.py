@@ -19,7 +19,7 @@ from renal_assets.pipeline.steps.scan import MASK, outlines_of
 CLASSES = ("other", "interstitium", "tubule", "arteriole", GLOMERULUS, SCLEROSED)
 """Where outlines overlap, the later class stands."""
 CROP = 160
-_MAX_SCALE, _SCAR_SHARE = 1.4, 0.25
+_MAX_SCALE, _SCAR_SHARE = 1.5, 0.3
 
 
 class Lesson:
