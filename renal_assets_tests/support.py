@@ -7,8 +7,10 @@ import dagster as dg
 import pytest
 
 from renal_assets.cli.main import main
+from renal_assets.defs.instance import open_instance
 from renal_assets.demo.biopsy import draw_biopsy, write_slide
 from renal_assets.results.query import query
+from renal_assets.results.store import Store
 from renal_assets.study.annotations.classes import GLOMERULI
 from renal_assets.study.annotations.geojson import qupath_feature, write_geojson
 
@@ -25,6 +27,9 @@ SLIDE_ASSETS = {
     "cortex",
     "slide_view",
 }
+
+
+WORD_ASSETS = {"normalized_tiles", "tile_embeddings", "tile_words"}
 
 
 def shared(path):
@@ -97,7 +102,7 @@ def annotate(path, **boxes):
 
 
 def instance_of(study):
-    return dg.DagsterInstance.from_config(str(study / "results" / "dagster"))
+    return open_instance(Store(study))
 
 
 class EventLog:

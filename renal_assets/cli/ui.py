@@ -7,7 +7,7 @@ import sys
 
 from renal_assets.cli.terminal import say
 from renal_assets.defs.build import build_definitions
-from renal_assets.defs.instance import open_instance
+from renal_assets.defs.instance import home_for_dagster, open_instance
 from renal_assets.errors import StudyError
 from renal_assets.results.store import Store
 from renal_assets.study.folder import Study
@@ -38,7 +38,11 @@ def serve(study: Study, port: int) -> None:
         "-p",
         str(port),
     ]
-    settings = {"RENAL_STUDY": str(study.root), "DAGSTER_HOME": str(store.dagster_home)}
+    settings = {
+        "RENAL_STUDY": str(study.root),
+        "DAGSTER_HOME": str(home_for_dagster(store)),
+        "DAGSTER_DISABLE_TELEMETRY": "1",
+    }
     # A background job inherits deafness to Ctrl-C, and Dagster would then ignore SIGTERM too.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.execve(sys.executable, [sys.executable, *command], os.environ | settings)

@@ -1,10 +1,13 @@
 """A study's Dagster instance."""
 
+import glob
+import tempfile
 import time
 from importlib import resources
 from pathlib import Path
 
 import dagster as dg
+import yaml
 
 from renal_assets.results.files import is_held, write_atomically
 from renal_assets.results.store import Store
@@ -24,11 +27,22 @@ def open_instance(store: Store) -> dg.DagsterInstance:
         if not settings.exists():
             template = resources.files("renal_assets.defs").joinpath("dagster.yaml")
             write_atomically(settings, template.read_bytes())
-        instance = dg.DagsterInstance.from_config(str(store.dagster_home))
+        # Dagster finds its settings by a glob, which misses them if the path has brackets.
+        overrides = yaml.safe_load(settings.read_bytes())
+        instance = dg.DagsterInstance.local_temp(str(store.dagster_home), overrides)
         instance.get_runs_count()  # each storage makes its tables when first used
         instance.all_asset_keys()
         instance.all_instigator_state()
         return instance
+
+
+def home_for_dagster(store: Store) -> Path:
+    """The instance's folder, through a link if Dagster would misread its path as a glob."""
+    if glob.escape(str(store.dagster_home)) == str(store.dagster_home):
+        return store.dagster_home
+    link = Path(tempfile.mkdtemp(prefix="renal-")) / "dagster"
+    link.symlink_to(store.dagster_home)
+    return link
 
 
 def live_runs(instance: dg.DagsterInstance, store: Store) -> int:

@@ -70,7 +70,7 @@ class Explainer:
         self, pixels: torch.Tensor, planes: torch.Tensor, cluster: int
     ) -> torch.Tensor:
         """How probable the cluster is in what each channel leaves in view."""
-        tried = planes.flatten(1).var(dim=1).argsort(descending=True, stable=True)
+        tried = planes.flatten(1).var(dim=1, correction=0).argsort(descending=True, stable=True)
         weights = planes.new_zeros(len(planes))
         backdrop = pixels.mean(dim=(2, 3), keepdim=True)
         for part in torch.split(tried[: self.channels or None], _BATCH):

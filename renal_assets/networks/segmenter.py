@@ -21,7 +21,7 @@ BACKBONE = "resnet18.tv_in1k"
 STRIDE = 16
 _WIDTH, _RATES = 96, (1, 2, 4)
 _PEAK_RATES = 3e-4, 1.5e-3  # lower for the backbone, which should keep what it knows
-_CHECKPOINT_STEPS = 100
+_CHECKPOINT_STEPS, _RARE_SHARE = 100, 0.1
 Batch = tuple[NDArray[np.uint8], NDArray[np.uint8]]
 """(n, side, side, 3) images, and for each pixel a bit for each class that it may be, or none."""
 
@@ -131,7 +131,11 @@ def _loss(logits: torch.Tensor, bits: torch.Tensor) -> torch.Tensor:
     allowed, certain = (bits[:, None] & powers) > 0, bits[:, None] == powers
     known, found = bits > 0, logits.softmax(dim=1)
     likelihood = (found * allowed).sum(dim=1).clamp(min=1e-7).log()
-    entropy = -(likelihood * known).sum() / known.sum().clamp(min=1)
+    weights = known.float()
+    if logits.shape[1] > 2:  # a small structure would be lost among the large ones
+        shares = certain.sum((0, 2, 3), keepdim=True) / known.sum().clamp(min=1)
+        weights += (certain * (_RARE_SHARE / shares.clamp(min=1e-6) - 1).clamp(0, 9)).sum(dim=1)
+    entropy = -(likelihood * weights).sum() / weights.sum().clamp(min=1)
     settled = found * (known[:, None] & (certain | ~allowed))
     overlap, total = (settled * certain).sum((0, 2, 3)), (settled + certain).sum((0, 2, 3))
     loss: torch.Tensor = entropy + 1 - ((2 * overlap + 1) / (total + 1))[1:].mean()

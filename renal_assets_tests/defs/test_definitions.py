@@ -2,8 +2,10 @@ import os
 import subprocess
 import sys
 
+import dagster as dg
+
 from renal_assets.defs.build import build_definitions
-from renal_assets.defs.instance import live_runs
+from renal_assets.defs.instance import home_for_dagster, live_runs
 from renal_assets.results.store import Store
 from renal_assets.study.folder import Study
 from renal_assets_tests.support import (
@@ -102,3 +104,11 @@ def test_a_killed_run_gives_up_its_slot_and_the_next_run_finishes(study):
         assert instance.get_runs(limit=1)[0].status.value == "FAILURE"
     assert renal("run", study) == 0
     assert rows(study, "SELECT status FROM slides WHERE slide_id = 'd'") == [("ok",)]
+
+
+def test_telemetry_stays_off_in_a_folder_with_brackets(study):
+    assert "[" in study.name
+    with instance_of(study) as instance:
+        assert not instance.telemetry_enabled
+    with dg.DagsterInstance.from_config(str(home_for_dagster(Store(study)))) as instance:
+        assert not instance.telemetry_enabled

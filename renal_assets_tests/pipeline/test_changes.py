@@ -10,6 +10,7 @@ from renal_assets.study.folder import Study
 from renal_assets_tests.imaging import formats
 from renal_assets_tests.support import (
     SLIDE_ASSETS,
+    WORD_ASSETS,
     EventLog,
     annotate,
     edit,
@@ -102,7 +103,7 @@ def test_settings_redo_only_what_depends_on_them(study):
 
     edit(toml, "size = 64", "size = 96")
     assert renal("run", study) == 0
-    assert log.new_for_slides() == for_slides(SLIDE_ASSETS - {"slide_scan"}, "abc")
+    assert log.new_for_slides() == for_slides(WORD_ASSETS, "abc")
 
 
 def test_patients_and_stain_names_recompute_no_pixel(study):
@@ -137,17 +138,17 @@ def test_each_stain_has_its_own_models_and_an_excluded_slide_no_scores(study):
 
 def test_cortex_recounts_and_ignore_rescans(study):
     log, path = EventLog(study), study / "annotations" / "a.geojson"
-    annotate(path, Glomerulus=(300, 300, 400, 400))
+    annotate(path, Tumour=(300, 300, 400, 400))
     assert renal("run", study) == 0
     assert log.new_for_slides() == set()
 
     annotate(path, Cortex=(0, 0, 1024, 5000))
     assert renal("run", study) == 0
-    assert log.new_for_slides() == {("tile_words", "a")}
+    assert log.new_for_slides() == for_slides(["cortex", "tile_words"], "a")
     assert rows(study, "SELECT max(x + size) FROM tiles WHERE slide_id = 'a'") == [(1024,)]
     assert rows(study, "SELECT region, flags FROM slides LIMIT 2") == [
-        ("cortex", "few_tiles"),
-        ("tissue", None),
+        ("cortex", "few_glomeruli, few_tiles"),
+        ("tissue", "few_glomeruli"),
     ]
 
     annotate(path, Cortex=(0, 0, 1024, 5000), Ignore=(0, 0, 500, 5000))
@@ -186,5 +187,5 @@ def test_a_file_still_being_copied_waits(study):
         copier.join()
     assert renal("run", study) == 0
     assert rows(study, "SELECT status, flags FROM slides WHERE slide_id = 'd'") == [
-        ("ok", "duplicate")
+        ("ok", "few_glomeruli, duplicate")
     ]

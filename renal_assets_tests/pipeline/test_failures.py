@@ -47,7 +47,7 @@ def test_bad_slides_fail_alone_and_are_not_tried_again(study):
     assert all(cause in errors[name] for name, cause in causes.items())
     assert [row for row in scores(study) if row[0] != "zblurred"] == before
     assert rows(study, "SELECT status, flags FROM slides WHERE slide_id = 'zblurred'") == [
-        ("ok", "out_of_focus")
+        ("ok", "out_of_focus, few_glomeruli")
     ]
     with instance_of(study) as instance:
         failed = instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE]))

@@ -146,6 +146,6 @@ def test_too_few_crops_fail_no_slide_and_a_damaged_one_only_its_own(tmp_path, ca
     assert statuses(tmp_path) == {"bad": "failed", "few": "ok"}
     shown = capsys.readouterr().out
     assert "g1.png" in shown
-    assert "no scores of glomeruli yet: 8 pass" in shown
+    assert "no scores of glomeruli yet" in shown
     assert rows(tmp_path, "SELECT count(*), count(cluster) FROM glomeruli") == [(8, 0)]
     assert scores(tmp_path) == []

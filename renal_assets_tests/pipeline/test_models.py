@@ -10,7 +10,7 @@ from renal_assets.errors import NotReadyError
 from renal_assets.pipeline.planner import Task
 from renal_assets.study.folder import Study
 from renal_assets_tests.support import (
-    SLIDE_ASSETS,
+    WORD_ASSETS,
     EventLog,
     edit,
     for_slides,
@@ -57,7 +57,7 @@ def test_refit_keeps_the_embeddings_unless_asked_for_colour(study):
     assert log.new_for_slides() == for_slides(["tile_words"], "abcd")
     assert rows(study, FITTED) == [("stain_reference", 3), ("visual_dictionary", 4)]
     assert renal("refit", study, "--colour") == 0
-    assert log.new_for_slides() == for_slides(SLIDE_ASSETS - {"slide_scan"}, "abcd")
+    assert log.new_for_slides() == for_slides(WORD_ASSETS, "abcd")
     assert rows(study, FITTED) == [("stain_reference", 4), ("visual_dictionary", 4)]
     assert len(list(study.glob("models/visual_dictionary/*"))) == 3
 

@@ -20,9 +20,7 @@ def measures(study, slide):
 
 def test_detection_sections_and_a_round_of_correction(tmp_path):
     with open_slide(shared("data/hubmap/slides/0486052bb.tif")) as slide:
-        core = slide.read_box(
-            (slide.bounds[2] // 2 - 900, slide.bounds[3] // 4, 1800, 512), (1800, 512)
-        )
+        core = slide.read_box((4200, 550, 1800, 512), (1800, 512))
     lane = np.pad(core, ((128, 128), (124, 124), (0, 0)), constant_values=245)
     (tmp_path / "slides").mkdir()
     (tmp_path / "study.toml").write_text(SETTINGS)
