@@ -18,13 +18,21 @@ from renal_assets.defs.launcher import Launcher
 from renal_assets.networks.devices import fast_dtype
 from renal_assets.networks.encoder import load_network
 from renal_assets.pipeline.declarations import INVENTORY
-from renal_assets.pipeline.planner import Task, plan
+from renal_assets.pipeline.planner import Task
 from renal_assets.pipeline.resolve import resolve_study
 from renal_assets.pipeline.state import StudyState
 from renal_assets.results.tile_store import open_embeddings, open_tiles
 from renal_assets.study.folder import Study
 
 NETWORK = "resnet18.tv_in1k"
+PATH = {
+    "slide_scan",
+    "stain_reference",
+    "segmenter",
+    "tile_encoder",
+    "normalized_tiles",
+    "tile_embeddings",
+}
 PEER_BATCHES = (8, 4)  # its default, and one that suits a CPU better
 
 
@@ -37,10 +45,14 @@ def embed_ours(root: Path, slides: list[Path], mpp: float) -> tuple[StudyState, 
     study = Study.open(root)
     launcher = Launcher(study)
     start, tasks = time.perf_counter(), [Task((INVENTORY,))]
-    while tasks and "visual_dictionary" not in tasks[0].assets:
+    while tasks:
         for task in tasks:
             launcher.launch(task)
-        tasks = plan(state := resolve_study(study), retry_before=0)
+        state = resolve_study(study)
+        due = [Task((kind,)) for stain in state.stains.values() for kind in stain.due]
+        due += [Task(tuple(slide.due), name) for name, slide in state.slides.items()]
+        wanted = [Task(tuple(a for a in task.assets if a in PATH), task.slide_id) for task in due]
+        tasks = [task for task in wanted if task.assets]
     seconds = time.perf_counter() - start
     launcher.close()
     return state, seconds

@@ -34,7 +34,7 @@ def test_the_asset_graph(fitted_study):
         "segmenter": set(),
         "segmentation[s]": {"slide_scan", "segmenter"},
         "structures[s]": {"slide_scan", "segmentation"},
-        "cortex[s]": {"slide_scan", "structures"},
+        "cortex[s]": {"slide_scan", "segmentation", "structures"},
         "morphometry[s]": {"slide_scan", "segmentation", "structures", "cortex"},
         "tile_encoder": {"segmenter"},
         "normalized_tiles[s]": {"slide_scan", "stain_reference"},

@@ -10,6 +10,7 @@ from renal_assets.pipeline.steps.scan import outlines_of
 from renal_assets.pipeline.steps.segmentation import read_shapes, write_shapes
 from renal_assets.pipeline.steps.structures import GLOMERULI
 from renal_assets.results.store import Receipt
+from renal_assets.study.annotations.classes import GLOMERULI as KINDS
 
 if TYPE_CHECKING:
     import shapely
@@ -31,15 +32,22 @@ def _run(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
     folder, settings, outlines = folders["cortex"], slide.study.settings.cortex, outlines_of(slide)
     rows = [row for row in GLOMERULI.read(slide.result("structures")).to_pylist() if row["outline"]]
     cortex, region = outlines.area("cortex"), "cortex"
-    if cortex is None and settings.estimate and len(rows) >= _MIN_GLOMERULI:
+    # Unmarked finds count too, or marking a few glomeruli would shrink the cortex to them.
+    marked = [shapely.from_wkt(row["outline"]) for row in rows]
+    known = shapely.union_all([*marked, outlines.area("complete")])
+    found = read_shapes(slide.result("segmentation"))
+    unmarked = [
+        g for name in KINDS for g in found.get(name, ()) if not known.intersects(g.centroid)
+    ]
+    if cortex is None and settings.estimate and len(marked + unmarked) >= _MIN_GLOMERULI:
         reach, region = settings.reach_um / slide.facts["mpp"], "estimated cortex"
-        centres = shapely.multipoints([(row["x"], row["y"]) for row in rows])
+        centres = shapely.multipoints(shapely.centroid(marked + unmarked))
         # Grown twice as far and shrunk back, which spans a scar that has lost its glomeruli.
         cortex = centres.buffer(2 * reach).buffer(-reach).simplify(reach / 50)
     write_shapes(folder, {} if cortex is None else {"cortex": [cortex]})
     left, top, width, height = slide.facts["bounds"]
     scanned = shapely.box(left, top, left + width, top + height)
-    drawn = [(shapely.from_wkt(row["outline"]), row["structure"]) for row in rows]
+    drawn = [(outline, row["structure"]) for outline, row in zip(marked, rows, strict=True)]
     if not slide.entry.crops:
         drawn += [
             (g, name) for name, own in read_shapes(slide.result("structures")).items() for g in own
@@ -57,11 +65,11 @@ CORTEX = SlideStep(
             name="cortex",
             description="The cortex, as outlined or as estimated from the glomeruli.",
             group="structures",
-            needs=("slide_scan", "structures"),
+            needs=("slide_scan", "segmentation", "structures"),
             optional=("structures",),
             applies=lambda entry: not entry.is_only_crops,
             settings=lambda study: {"cortex": study.settings.cortex.model_dump()},
-            reads=lambda entry: [entry.outlined("cortex"), entry.outlined("other")],
+            reads=lambda entry: [entry.outlined(name) for name in ("cortex", "other", "complete")],
             exports={_OUTLINES: "outlines"},
         ),
     ),
