@@ -87,7 +87,11 @@ def picture_grid(
     for (row, column), _ in np.ndenumerate(np.empty((len(rows), columns))):
         top, left = row * (side + 3), column * (side + 3) + gap * (column // group)
         sheet[top : top + side, left : left + side] = thumbnail(rows[row][column], side)
-    [axes] = panels(figure, 1, 1, (1.8 + 0.7 * columns, 0.5 + 0.7 * len(rows)))
+    margin = 0.3 + 0.075 * max(len(shortened(label)) for label in labels)
+    width, height = sheet.shape[1] / 170, len(sheet) / 170
+    figure.set_layout_engine("none")
+    figure.set_size_inches(size := (margin + width + 0.1, height + 0.5))
+    axes = figure.add_axes((margin / size[0], 0.05 / size[1], width / size[0], height / size[1]))
     axes.imshow(sheet, interpolation="none")
     middles = (np.arange(len(rows)) + 0.5) * (side + 3)
     axes.set_yticks(middles, [shortened(label) for label in labels])
