@@ -54,7 +54,8 @@ def find_phenotypes(
     distances = cosine_distances(embeddings - embeddings.mean(axis=0))
     most = max(len(embeddings) // per_cluster, min(_ALWAYS_ALLOWED, len(embeddings) // 10), 2)
     search = ModelBasedClustering([k] if k else range(2, min(most, MAX_CLUSTERS) + 1))
-    layouts, mixtures = [], []
+    layouts: list[NDArray[np.float32]] = []
+    mixtures = []
     for seed in np.random.default_rng(random_state).integers(2**31, size=restarts).tolist():
         _LOG.info("glomeruli: UMAP and mixture %d of %d", len(layouts) + 1, restarts)
         with warnings.catch_warnings():
