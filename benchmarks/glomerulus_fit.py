@@ -41,6 +41,7 @@ def save(folder: Path, crops: list[np.ndarray]) -> None:
 def timed_run(work: Path, title: str) -> None:
     started = time.time()
     run_study(Study.open(work))
+    elapsed = time.time() - started
     seconds: dict[str, float] = {}
     with open_instance(Store(work)) as instance:
         for run in instance.get_runs():
@@ -50,7 +51,7 @@ def timed_run(work: Path, title: str) -> None:
                         seconds.get(step.step_key, 0) + step.end_time - step.start_time
                     )
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(f"{title}: {time.time() - started:.1f} s, peak {peak:.2f} GB")
+    print(f"{title}: {elapsed:.1f} s, peak {peak:.2f} GB")
     print({name: round(value, 1) for name, value in seconds.items()}, flush=True)
 
 

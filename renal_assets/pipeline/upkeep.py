@@ -41,6 +41,7 @@ def model_notices(state: StudyState) -> list[str]:
                 f"{name}: tiles are embedded by {encoder.name} until a segmenter is taught."
             )
         slides = [s for s in state.slides.values() if s.stain is stain and s.status == "ok"]
+        fewest = min((c.n_slides for c in stain.models.values() if c.provisional), default=0)
         for step in MODEL_STEPS:
             card = stain.models.get(step.name)
             if card is None or not card.k:
@@ -49,7 +50,7 @@ def model_notices(state: StudyState) -> list[str]:
             now = {s.digest for s in slides if not step.is_lacking_in(s)}
             if card.provisional:
                 notices.append(
-                    f"The {name} models are provisional: fitted on {card.n_slides} of the 20 "
+                    f"The {name} models are provisional: fitted on {fewest} of the 20 "
                     "slides that freeze them. Scores change when the slides double or reach 20."
                 )
             if now and len(used & now) <= max(len(used), len(now)) / 2:
