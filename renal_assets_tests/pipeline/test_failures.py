@@ -58,6 +58,7 @@ def test_bad_slides_fail_alone_and_are_not_tried_again(study):
             for entry in instance.all_logs(run.run_id, dg.DagsterEventType.ASSET_CHECK_EVALUATION)
         ]
         assert {(c.check_name, c.partition) for c in checks if not c.passed} == {
+            *(("enough_glomeruli", name) for name in ("a", "b", "c", "coarse", "zblurred")),
             ("has_tissue", "blank"),
             ("in_focus", "zblurred"),
         }
