@@ -1,5 +1,6 @@
 """Names for content."""
 
+import functools
 import hashlib
 import json
 from collections.abc import Iterable
@@ -24,6 +25,17 @@ def files_digest(paths: Iterable[Path]) -> str:
         with path.open("rb") as stream:
             digests.append(hashlib.file_digest(stream, "sha256").hexdigest())
     return fingerprint(sorted(digests))
+
+
+def file_digest(path: Path) -> str:
+    """`bytes_digest` of a file, which is read again only when it may have changed."""
+    return _file_digest(path, files_signature([path]))
+
+
+@functools.lru_cache(maxsize=64)
+def _file_digest(path: Path, _signature: str) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:_LENGTH]
 
 
 def files_signature(paths: Iterable[Path]) -> str:

@@ -1,6 +1,5 @@
 """Frozen models, and each stain's pointer to the set in use."""
 
-import functools
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +15,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from renal_assets.errors import StudyError
 from renal_assets.results.files import lock_at, write_atomically
-from renal_assets.results.fingerprints import bytes_digest, files_signature
+from renal_assets.results.fingerprints import bytes_digest, file_digest
 
 _RESTORE = (
     "Restore models/ from a backup. Or run `renal refit --colour`, which fits new models "
@@ -72,11 +71,6 @@ def read_model(path: Path) -> Model:
         return Model(safetensors.numpy.load_file(path), json.loads(stored.metadata()["facts"]))
 
 
-@functools.lru_cache(maxsize=64)
-def _digest(path: Path, _signature: str) -> str:
-    return bytes_digest(path.read_bytes())
-
-
 class ModelShelf:
     """A study's models/ folder."""
 
@@ -126,7 +120,7 @@ class ModelShelf:
 
     def load(self, kind: str, model_id: str) -> Model:
         path = self.require(kind, model_id)
-        if _digest(path, files_signature([path])) != model_id:
+        if file_digest(path) != model_id:
             raise StudyError(f"models/{kind}/{path.name} is damaged. {_RESTORE}")
         return read_model(path)
 

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from renal_assets.pipeline.declarations import INVENTORY, Check, CohortStep
 from renal_assets.pipeline.state import StudyState
-from renal_assets.results.fingerprints import files_digest, files_signature
+from renal_assets.results.fingerprints import file_digest, files_signature
 from renal_assets.results.store import Receipt
 from renal_assets.results.tables import SqlType, Table
 from renal_assets.study.clinical.load import load_clinical
@@ -147,14 +147,9 @@ def _reads(state: StudyState) -> object:
 
 def _content(path: Path) -> str:
     try:
-        return _digest(path, files_signature([path]))
+        return files_signature([path]) if path.stat().st_size > MAX_BYTES else file_digest(path)
     except (PermissionError, FileNotFoundError):
         return "unreadable"
-
-
-@functools.lru_cache(maxsize=4)
-def _digest(path: Path, signature: str) -> str:
-    return signature if path.stat().st_size > MAX_BYTES else files_digest([path])
 
 
 def _settings(study: Study) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Pin the networks that embed tiles and glomeruli."""
 
-import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from renal_assets.errors import StudyError
 from renal_assets.pipeline.declarations import ModelStep
 from renal_assets.pipeline.state import SlideState
-from renal_assets.results.fingerprints import files_digest, files_signature
+from renal_assets.results.fingerprints import file_digest
 from renal_assets.results.models import Model
 from renal_assets.study.folder import Study
 from renal_assets.study.settings import Encoder
@@ -31,12 +30,7 @@ def glomerulus_encoder(study: Study) -> Encoder:
 
 def _identity(study: Study, encoder: Encoder) -> dict[str, Any]:
     path = weights_path(study, encoder.weights)
-    return {"name": encoder.name, "weights": path and _digest(path, files_signature([path]))}
-
-
-@functools.lru_cache(maxsize=2)
-def _digest(path: Path, _signature: str) -> str:
-    return files_digest([path])
+    return {"name": encoder.name, "weights": path and file_digest(path)}
 
 
 def _pin(study: Study, encoder: Encoder, size: int | None) -> Model:
