@@ -1,0 +1,62 @@
+"""The public slides that the tissue model learns from, with their labels."""
+
+import csv
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import shapely
+
+from renal_assets.imaging.classes import GLOMERULUS, OTHER_TISSUE, SCLEROSED
+from renal_assets.imaging.overview import SlideMask, read_overview
+from renal_assets.imaging.readers import open_slide
+from renal_assets.imaging.tissue import find_tissue
+from renal_assets.imaging.training_slides import TrainingSlide
+from renal_assets.study.annotations.outlines import read_outlines
+
+HERE = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class LabelledSlide:
+    """A row of slides.csv.
+
+    Attributes:
+        use: train, test, or other organ, which is trained on too.
+        training_mpp: Where the file's scale is an estimate that makes its glomeruli too small.
+    """
+
+    slide_id: str
+    patient_id: str
+    path: Path
+    use: str
+    training_mpp: float | None
+
+    def for_training(self) -> TrainingSlide:
+        reader = open_slide(self.path, self.training_mpp)
+        found = find_tissue(*read_overview(reader))
+        mask = SlideMask(found.labels, reader.bounds)
+        return TrainingSlide(lambda: reader, mask, found.glass, self.outlines())
+
+    def outlines(self) -> dict[str, list[shapely.Geometry]]:
+        """Our labels, and those of the slide's publisher that ours do not correct."""
+        if self.use == "other organ":
+            with open_slide(self.path) as reader:
+                everything = [shapely.box(0, 0, *reader.bounds[2:])]
+            return {OTHER_TISSUE: everything, "complete": everything}
+        ours = read_outlines(HERE / "labels" / f"{self.slide_id}.geojson", {}).shapes
+        corrected = shapely.union_all(ours.get(SCLEROSED, []))
+        kept = [one for one in self.published() if not corrected.intersects(one.centroid)]
+        return ours | {GLOMERULUS: ours.get(GLOMERULUS, []) + kept}
+
+    def published(self) -> list[shapely.Geometry]:
+        """The glomeruli that came with the slide. Only HuBMAP has any."""
+        path = self.path.parents[1] / "annotations" / f"{self.slide_id}.geojson"
+        return read_outlines(path, {}).shapes[GLOMERULUS] if path.exists() else []
+
+
+def labelled_slides(data: Path) -> Iterator[LabelledSlide]:
+    with (HERE / "slides.csv").open(encoding="utf-8") as stream:
+        for row in csv.DictReader(stream):
+            path, mpp = data / row["file"], float(row["training_mpp"] or 0) or None
+            yield LabelledSlide(row["slide_id"], row["patient_id"], path, row["use"], mpp)
