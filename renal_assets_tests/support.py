@@ -11,13 +11,14 @@ from renal_assets.cli.main import main
 from renal_assets.defs.instance import open_instance
 from renal_assets.demo.biopsy import draw_biopsy, write_slide
 from renal_assets.errors import StudyError
+from renal_assets.imaging.classes import GLOMERULI
 from renal_assets.results.query import query
 from renal_assets.results.store import Store
-from renal_assets.study.annotations.classes import GLOMERULI
 from renal_assets.study.annotations.geojson import qupath_feature, write_geojson
 
 REPOSITORY = Path(__file__).parents[1]
-SETTINGS = "methods = ['words']\n[tiles]\nsize = 64\nmpp = 1.0\n"
+ALL_TISSUE = "[cortex]\nestimate = false\n"  # the tissue model knows no drawings
+SETTINGS = f"methods = ['words']\n{ALL_TISSUE}[tiles]\nsize = 64\nmpp = 1.0\n"
 SETTINGS += "[words]\nk = 4\n[ingest]\nsettle_seconds = 0\n"
 SLIDE_ASSETS = {
     "slide_scan",
@@ -74,6 +75,10 @@ def rows(study, sql):
 
 def scores(study):
     return rows(study, "FROM scores ORDER BY ALL")
+
+
+def measures(study, patient):
+    return dict(rows(study, f"SELECT feature, score FROM scores WHERE patient_id = '{patient}'"))
 
 
 def statuses(study):

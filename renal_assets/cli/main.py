@@ -124,6 +124,9 @@ def refit(
     colour: Annotated[
         bool, typer.Option("--colour", help="Refit the colour reference too, and embed anew.")
     ] = False,
+    take_up_segmenter: Annotated[
+        bool, typer.Option("--segmenter", help="Take up the tissue model that this release ships.")
+    ] = False,
 ) -> None:
     """Fit new models on today's slides and rescore. The old models stay."""
     from renal_assets.cli.run import run_study
@@ -136,7 +139,7 @@ def refit(
     kinds = [
         step.name
         for step in MODEL_STEPS
-        if (colour or not step.shapes_embeddings) and not step.teach
+        if (take_up_segmenter if step.teach else colour or not step.shapes_embeddings)
     ]
     request_refit(opened, take_inventory(opened), kinds, start_over=colour)
     raise typer.Exit(run_study(opened))

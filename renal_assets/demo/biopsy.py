@@ -9,6 +9,8 @@ import tifffile
 from numpy.typing import NDArray
 from shapely import affinity
 
+from renal_assets.imaging.classes import CORTEX, PRESERVED, SCARRED
+from renal_assets.imaging.polygons import traced
 from renal_assets.imaging.readers import Pixels
 
 MPP = 0.5
@@ -41,6 +43,9 @@ def draw_biopsy(
     scar = field < np.quantile(field[::8, ::8], fibrosis)
     core = np.array([_STROMA, _COLLAGEN], np.uint8)[scar.astype(np.uint8)]
     outlines = {"interstitium": [shapely.box(0, 0, width, height)], "tubule": []}
+    outlines[CORTEX] = [outlines["interstitium"][0].buffer(_MARGIN / 4, join_style="mitre")]
+    outlines[SCARRED] = traced(np.pad(scar[::8, ::8], 1, "edge"), -8, 8)
+    outlines[PRESERVED] = [outlines[CORTEX][0] - shapely.union_all(outlines[SCARRED])]
     _draw_structures(core, scar, random, outlines)
     for place in range(glomeruli):
         x, side = width * (place + 0.5) / glomeruli, place % 2

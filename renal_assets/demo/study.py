@@ -7,10 +7,12 @@ import numpy as np
 
 from renal_assets.demo.biopsy import MPP, draw_biopsy, write_slide
 from renal_assets.errors import StudyError
-from renal_assets.study.annotations.classes import GLOMERULI
+from renal_assets.imaging.classes import CORTEX, GLOMERULI, PRESERVED, SCARRED
 from renal_assets.study.annotations.geojson import qupath_feature, write_geojson
 
 PATIENTS, _GLOMERULI = 24, 8
+OUTLINED = (*GLOMERULI, CORTEX, PRESERVED, SCARRED)
+"""The tissue model knows real kidney, not drawings."""
 _SETTINGS = f"""# Smaller than the defaults, so that the demo is quick.
 [tiles]
 mpp = {MPP}
@@ -28,6 +30,7 @@ repeats = 1
 """
 _NOTE = """Everything in this study is synthetic.
 `renal demo` drew the slides and made up the patients.
+The outlines in annotations/ come from the drawing, as the tissue model knows only real kidney.
 The share of scar in each biopsy is in planted.csv, which the pipeline never reads.
 """
 
@@ -47,7 +50,7 @@ def make_demo_study(root: Path) -> None:
         slide, patient = f"synthetic-{number:02}", {"patient_id": f"synthetic-patient-{number:02}"}
         if not (path := root / "slides" / f"{slide}.tif").exists():
             pixels, outlines = draw_biopsy(scar, seed=number, glomeruli=_GLOMERULI)
-            marked = [qupath_feature(g, n, (0, 0)) for n in GLOMERULI for g in outlines.get(n, ())]
+            marked = [qupath_feature(g, n, (0, 0)) for n in OUTLINED for g in outlines.get(n, ())]
             write_geojson(root / "annotations" / f"{slide}.geojson", marked)
             write_slide(draft := path.with_suffix(".part"), pixels)
             draft.rename(path)

@@ -10,79 +10,97 @@ from renal_assets.imaging.macenko import DENSITY, Stains
 from renal_assets.imaging.readers import Pixels
 
 _HAEMATOXYLIN = (0.62, 0.72, 0.31)
-_DYES = (
+_CYTOPLASM_DYES = (
     (0.15, 0.90, 0.40),  # eosin
-    (0.22, 0.78, 0.58),  # acid fuchsin
+    (0.25, 0.75, 0.60),  # acid fuchsin
     (0.30, 0.88, 0.36),  # Schiff's reagent
-    (0.80, 0.52, 0.25),  # aniline blue
-    (0.76, 0.40, 0.46),  # light green
-    (0.70, 0.80, 0.80),  # silver
 )
+_MATRIX_DYES = (
+    (0.30, 0.88, 0.36),  # Schiff's reagent
+    (0.80, 0.55, 0.20),  # aniline blue
+    (0.80, 0.55, 0.20),
+    (0.76, 0.40, 0.46),  # light green
+    (0.95, 1.10, 1.00),  # silver
+    (0.95, 1.10, 1.00),
+)
+_STAINED, _MAX_GAIN = 0.08, 3.5
 
 
 def restained(image: Pixels, random: np.random.Generator) -> Pixels:
-    """The image with other dyes, strength, contrast, focus and glass."""
-    mixing, density = np.eye(3) + random.normal(0, 0.12, (3, 3)), cv2.LUT(image, DENSITY)
-    stains = Stains.of(image[::2, ::2], (255, 255, 255)) if random.random() < 0.65 else None
-    if stains:
-        density = _in_other_dyes(density, stains, random)
-    if random.random() < 0.1:
+    """The image with other dyes, strength, contrast, focus, glass and compression."""
+    density = _at_strength(cv2.LUT(image, DENSITY), 0.55)
+    if random.random() < 0.5:
+        stains = Stains.of(_lit(density[::2, ::2], 255), (255, 255, 255))
+        density = _in_other_dyes(density, stains, random) if stains else density
+    mixing = np.eye(3) + random.normal(0, 0.1, (3, 3))
+    if random.random() < 0.08:
         mixing = mixing[random.permutation(3)]
-    density = cv2.transform(density, mixing).clip(0)
-    density = (density / 0.6) ** random.uniform(0.7, 1.35) * 0.6 * np.exp(random.normal(0, 0.3))
-    changed = np.exp(-density).astype(np.float32) * np.float32(random.uniform(235, 262))
-    focus = random.uniform(-0.6, 0.8)
-    changed += np.float32(focus) * (cv2.GaussianBlur(changed, (5, 5), 1.0) - changed)
-    return np.asarray(changed.clip(0, 255), np.uint8)
+    density = cv2.transform(density, mixing).clip(0) ** np.float32(1.45 ** random.uniform(-1, 1))
+    density = _at_strength(density, 0.5 * 2.2 ** random.uniform(-1, 1))
+    changed = _lit(density, random.uniform(238, 265))
+    focus = random.uniform(-1, 0.8)
+    changed = cv2.addWeighted(changed, 1 - focus, cv2.GaussianBlur(changed, (5, 5), 1), focus, 0)
+    if random.random() < 0.25:
+        packed = cv2.imencode(
+            ".jpg", changed, [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(40, 90))]
+        )
+        return np.asarray(cv2.imdecode(packed[1], cv2.IMREAD_COLOR), np.uint8)
+    return np.asarray(changed, np.uint8)
+
+
+def torn_off(side: int, random: np.random.Generator) -> NDArray[np.bool_]:
+    """(side, side, 1): what lies beyond a straight or ragged line, at most half of the square."""
+    ys, xs = np.mgrid[:side, :side] / side - 0.5
+    if random.random() < 0.3:
+        depth = (xs, -xs, ys, -ys)[random.integers(4)]
+    else:
+        angle = random.uniform(0, 2 * np.pi)
+        depth = xs * np.cos(angle) + ys * np.sin(angle)
+        for grain, height in ((5, 0.04), (30, 0.008)):
+            noise = random.normal(0, height * random.random(), (grain, grain))
+            depth += cv2.resize(noise, (side, side), interpolation=cv2.INTER_CUBIC)
+    return np.asarray(depth > random.uniform(0, 0.4))[..., None]
+
+
+def patchy(side: int, random: np.random.Generator) -> NDArray[np.bool_]:
+    """(side, side, 1): islands or stripes some 60 pixels wide, over up to half of the square."""
+    noise = random.normal(size=side // random.integers(50, 110, 2) + 2)
+    field = cv2.resize(noise, (side, side), interpolation=cv2.INTER_CUBIC)
+    return np.asarray(field > np.quantile(field[::8, ::8], random.uniform(0.5, 0.85)))[..., None]
+
+
+def _lit(density: NDArray[Any], glass: float) -> NDArray[Any]:
+    return np.asarray((np.exp(-density) * np.float32(glass)).clip(0, 255), np.uint8)
+
+
+def _at_strength(density: NDArray[Any], mean: float) -> NDArray[Any]:
+    """Scaled so that what is stained has this mean density."""
+    grey = density[::3, ::3].mean(axis=2)
+    if (stained := grey > _STAINED).mean() < 0.1:
+        return density
+    return np.asarray(density * np.float32(min(mean / grey[stained].mean(), _MAX_GAIN)))
 
 
 def _in_other_dyes(
     density: NDArray[Any], stains: Stains, random: np.random.Generator
 ) -> NDArray[Any]:
     """Nuclei stay nuclei. Cytoplasm and matrix, told apart by how much counterstain they hold,
-    each get a dye of their own, so that either may be the darker."""
+    each get a dye of their own. Matrix holds more in PAS, and less in H&E."""
     amounts = cv2.transform(density, (np.linalg.pinv(stains.vectors) / stains.strengths).T).clip(0)
     nuclear, counter = amounts[..., 0], amounts[..., 1]
-    levels = np.quantile(counter[::3, ::3], [0.2, 0.45, 0.7, 0.9, 0.99]) + np.arange(1, 6) * 1e-3
-    cytoplasm = np.array([0.45, 1, 1, 1, 1]) * random.uniform(0.75, 1.25, 5)
-    cytoplasm[2:] *= np.linspace(1, random.uniform(0, 1.2), 4)[1:]
-    matrix = np.array([0, 0, 0.25, 0.7, 1]) * random.uniform(0, 1.4)
+    stained = density[::3, ::3].mean(axis=2) > _STAINED
+    low, middle, high = np.quantile(
+        counter[::3, ::3][stained], random.uniform(0.3, 0.7) + np.array([-0.2, 0, 0.2])
+    )
+    smooth = cv2.GaussianBlur(counter, (0, 0), random.uniform(0.3, 1))
+    is_matrix = ((smooth - middle) / (high - low + 1e-3) + 0.5).clip(0, 1)
+    if random.random() < 0.35:
+        is_matrix = 1 - is_matrix
+    held = (counter / (middle + 0.05)).clip(0, 2) ** random.uniform(0.5, 1)
     layers = [
-        nuclear ** random.uniform(1, 2.2) * random.uniform(0.5, 1.8),
-        np.interp(counter, [0, *levels], [0, *cytoplasm]) * random.uniform(0.3, 1.3),
-        np.interp(counter, [0, *levels], [0, *matrix]),
+        nuclear ** random.uniform(1, 2.2) * random.uniform(0.4, 1.8),
+        held * (1 - is_matrix * random.uniform(0.6, 1)) * random.uniform(0.4, 1.3),
+        held * is_matrix * random.uniform(0.3, 1.2),
     ]
-    dyes = [_HAEMATOXYLIN, _DYES[random.integers(3)], _DYES[random.integers(len(_DYES))]]
-    return np.asarray(np.dstack(layers) @ dyes, np.float32)
-
-
-def sclerosed(image: Pixels, glomeruli: NDArray[np.bool_], random: np.random.Generator) -> Pixels:
-    """The image with its glomeruli painted as solid, nearly acellular scars."""
-    pixels = image[glomeruli].astype(np.float32)
-    ranked = pixels[np.argsort(pixels.sum(axis=1))]
-    matrix = np.median(
-        ranked[int(len(ranked) * 0.2) : int(len(ranked) * random.uniform(0.5, 0.9)) + 1], axis=0
-    )
-    dye = (
-        -np.log((matrix + 1) / 256)
-        * np.exp(random.normal(-0.2, 0.35))
-        * random.uniform(0.8, 1.2, 3)
-    )
-
-    def noise(grain: float) -> NDArray[np.float32]:
-        field = cv2.GaussianBlur(
-            random.normal(size=image.shape[:2]).astype(np.float32), (0, 0), grain
-        )
-        return np.asarray(field / field.std())[..., None]
-
-    density = dye * (
-        1 + random.uniform(0.04, 0.22) * noise(2) + random.uniform(0.04, 0.22) * noise(0.7)
-    )
-    nuclei = (noise(0.7) - random.uniform(1.0, 2.5)).clip(0, 1)
-    density += nuclei * random.uniform(0.3, 1) * np.array([1.0, 1.1, 0.6])
-    scar = 255 * np.exp(-density.clip(0))
-    share = cv2.GaussianBlur(glomeruli.astype(np.float32), (0, 0), random.uniform(0.6, 2))[
-        ..., None
-    ]
-    share = np.asarray(share, np.float32) * random.uniform(0.7, 1)
-    return np.asarray((share * scar + (1 - share) * image).clip(0, 255), np.uint8)
+    dyes = [_HAEMATOXYLIN, random.choice(_CYTOPLASM_DYES), random.choice(_MATRIX_DYES)]
+    return np.asarray(np.dstack(layers) @ np.array(dyes, np.float32), np.float32)

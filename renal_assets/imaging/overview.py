@@ -56,6 +56,18 @@ class SlideMask:
         """Level-0 pixels per mask pixel, in x and y."""
         return np.divide(self.bounds[2:], self.labels.shape[::-1], dtype=np.float64)
 
+    @property
+    def frame(self) -> shapely.Polygon:
+        """The scanned area, in level-0 pixels."""
+        left, top, width, height = self.bounds
+        return shapely.box(left, top, left + width, top + height)
+
+    def tissue_in(self, area: shapely.Geometry) -> NDArray[np.bool_]:
+        """Which of the mask's pixels are tissue and lie in `area`, in level-0 pixels."""
+        inside = np.zeros_like(self.labels)
+        paint(inside, [area], self.bounds[:2], self.scale, 1)
+        return np.asarray((inside > 0) & (self.labels == TISSUE))
+
     def without(self, area: shapely.Geometry) -> Self:
         """The mask with `area`, in level-0 pixels, marked as an artefact."""
         labels = self.labels.copy()

@@ -1,6 +1,6 @@
 """Small pictures with which a person can check a result."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import cv2
@@ -9,6 +9,7 @@ import shapely
 from numpy.typing import NDArray
 from PIL import Image
 
+from renal_assets.imaging.classes import COLOURS
 from renal_assets.imaging.overview import SlideMask, TileGrid
 from renal_assets.imaging.readers import Box, Pixels
 from renal_assets.imaging.tissue import ARTEFACT, TISSUE
@@ -73,6 +74,21 @@ def with_outlines(
             if len(line):
                 cv2.polylines(result, [np.vstack([line, line[-1:]])], False, colour, 2)
     return result
+
+
+def compartment_map(
+    picture: Pixels,
+    mask: SlideMask,
+    areas: Mapping[str, shapely.Geometry],
+    glomeruli: Iterable[tuple[shapely.Geometry, str]],
+) -> Pixels:
+    """The slide's thumbnail with its tissue tinted by class, and its glomeruli outlined."""
+    tinted = picture.copy()
+    for name, area in areas.items():
+        inside = cv2.resize(mask.tissue_in(area).astype(np.uint8), picture.shape[1::-1])
+        tinted[inside > 0] = COLOURS[name]
+    tinted = np.asarray(cv2.addWeighted(picture, 0.6, tinted, 0.4, 0), np.uint8)
+    return with_outlines(tinted, mask.bounds, [(g, COLOURS[name]) for g, name in glomeruli])
 
 
 def saliency_pictures(image: Pixels, maps: Iterable[NDArray[np.float32]]) -> list[Pixels]:

@@ -1,5 +1,8 @@
 """Tell which pieces of tissue on a slide are serial sections of one core."""
 
+import itertools
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -8,60 +11,119 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
+from scipy.linalg import block_diag
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from renal_assets.imaging.overview import SlideMask
 from renal_assets.imaging.readers import Pixels
+from renal_assets.imaging.section_matching import LOOK_MPP, SERIAL, Look, evidence
 from renal_assets.imaging.tissue import TISSUE
 
-_MAX_PIECES, _LANDMARKS, _MAX_AREA_RATIO = 80, 1200, 1.6
-_MIN_AGREEING, _MIN_AGREEING_SHARE = 6, 0.02
-_SLACK_PIXELS = 12  # sections stretch and bend on the water bath
+_MAX_PIECES, _MIN_AREA_UM2 = 40, 100_000
+_WHOLE_SECTION, _TRIES_PER_CORE = 0.6, 4
+
+
+def pieces_of(mask: SlideMask) -> tuple[NDArray[np.int32], int]:
+    """The mask's pieces of tissue, numbered from 1 in reading order, and their count."""
+    pieces, count = ndimage.label(mask.labels == TISSUE, np.ones((3, 3)))
+    return pieces, count
+
+
+def looks_of(overview: Pixels, pieces: NDArray[np.int32], mpp: float) -> dict[int, Look]:
+    """Of the pieces that are large enough to be matched, by number."""
+    areas, windows, looks = np.bincount(pieces.ravel()), ndimage.find_objects(pieces), {}
+    for piece in (1 + np.argsort(-areas[1:], kind="stable")[:_MAX_PIECES]).tolist():
+        if areas[piece] * mpp**2 >= _MIN_AREA_UM2:
+            window, factor = windows[piece - 1], mpp / LOOK_MPP
+            picture, inside = (
+                cv2.resize(layer, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
+                for layer in (overview[window], (pieces[window] == piece) * np.uint8(255))
+            )
+            looks[piece] = Look(np.asarray(picture, np.uint8), inside > 127)
+    return looks
+
+
+def save_looks(path: Path, looks: Mapping[int, Look]) -> None:
+    layers: dict[str, Any] = {
+        str(piece): np.dstack([look.picture, look.inside]) for piece, look in looks.items()
+    }
+    np.savez(path, **layers)
+
+
+def load_looks(path: Path) -> dict[int, Look]:
+    with np.load(path) as stored:
+        return {int(piece): Look(own[..., :3], own[..., 3] > 0) for piece, own in stored.items()}
+
+
+def cores_of(serial: NDArray[np.bool_]) -> NDArray[np.int32]:
+    """Number the pieces by core, given which pairs are serial sections."""
+    return np.asarray(connected_components(serial, directed=False)[1])
+
+
+def evidence_across(
+    within: Sequence[NDArray[np.float64]], looks: Sequence[Mapping[int, Look]]
+) -> NDArray[np.float64]:
+    """The evidence that each two pieces of several slides are serial, given that on each slide.
+
+    A piece is tried against only the largest few sections of a core, so many levels stay quick.
+    """
+    found, starts = block_diag(*within), np.cumsum([0, *map(len, within)])
+    pieces = [
+        (start + piece - 1, start, look)
+        for start, own in zip(starts, looks, strict=False)
+        for piece, look in own.items()
+    ]
+    pieces.sort(key=lambda piece: -piece[2].area)
+    for place, (piece, slide, look) in enumerate(pieces):
+        cores, tries = cores_of(found >= SERIAL), Counter[int]()
+        for other, its_slide, its_look in pieces[:place]:
+            if its_slide != slide and tries[cores[other]] < _TRIES_PER_CORE:
+                own = found[piece, other] = found[other, piece] = evidence(look, its_look)
+                tries[cores[other]] += _TRIES_PER_CORE if own >= SERIAL else 1
+    return np.asarray(found)
+
+
+def standing_for_cores(
+    serial: NDArray[np.bool_], areas: NDArray[Any], glomeruli: NDArray[Any]
+) -> NDArray[np.bool_]:
+    """Which pieces are counted: of those that show the same tissue, that with most glomeruli.
+
+    Two fragments that each match a whole section, but not each other, can both be counted.
+    """
+    cores = cores_of(serial)
+    is_whole = areas >= _WHOLE_SECTION * np.asarray(ndimage.maximum(areas, cores, cores))
+    counted = np.zeros(len(cores), bool)
+    for piece in np.lexsort((~is_whole, -glomeruli)):
+        alike = (cores == cores[piece]) & (is_whole | is_whole[piece])
+        counted[piece] = not (counted & (serial[piece] | serial[:, piece] | alike)).any()
+    return counted
 
 
 @dataclass(frozen=True)
 class Sections:
-    """`pieces` numbers the mask's pieces of tissue from 1. `cores` says which core each is of.
-
-    `cores[0]` stands for the glass.
-    """
+    """`pieces` numbers the mask's pieces of tissue from 1. The others are indexed by piece, with 0
+    for the glass: `cores` says which core each is of, and `evidence` how alike each two are."""
 
     pieces: NDArray[np.int32]
     cores: NDArray[np.int32]
+    evidence: NDArray[np.float64] | None = None
 
     @classmethod
-    def find(cls, overview: Pixels, mask: SlideMask) -> Self:
-        """Two pieces are of one core if a turn, shift or flip lays many landmarks on each other."""
-        pieces, count = ndimage.label(mask.labels == TISSUE, np.ones((3, 3)))
-        areas, windows = np.bincount(pieces.ravel()), ndimage.find_objects(pieces)
-        grey, same = cv2.cvtColor(overview, cv2.COLOR_RGB2GRAY), np.eye(count + 1, dtype=bool)
-        largest = (1 + np.argsort(-areas[1:], kind="stable")[:_MAX_PIECES]).tolist()
-        known: dict[tuple[int, int], Any] = {}
-
-        def landmarks(piece: int, flip: int) -> Any:
-            if (piece, flip) not in known:
-                window = windows[piece - 1]
-                known[piece, flip] = _landmarks(
-                    grey[window][::flip], (pieces[window] == piece)[::flip]
-                )
-            return known[piece, flip]
-
-        for place, first in enumerate(largest):
-            for second in largest[place + 1 :]:
-                if areas[first] <= _MAX_AREA_RATIO * areas[second]:
-                    same[first, second] = any(
-                        _agree(landmarks(first, 1), landmarks(second, flip)) for flip in (1, -1)
-                    )
-        return cls(pieces, connected_components(same, directed=False)[1])
+    def find(cls, pieces: NDArray[np.int32], looks: Mapping[int, Look]) -> Self:
+        found = np.diag(np.full(pieces.max() + 1, np.inf))
+        for first, second in itertools.combinations(looks, 2):
+            found[first, second] = found[second, first] = evidence(looks[first], looks[second])
+        return cls(pieces, cores_of(found >= SERIAL), found)
 
     def save(self, path: Path) -> None:
-        np.savez_compressed(path, pieces=self.pieces, cores=self.cores)
+        arrays: dict[str, Any] = {k: v for k, v in vars(self).items() if v is not None}
+        np.savez_compressed(path, **arrays)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         with np.load(path) as stored:
-            return cls(stored["pieces"], stored["cores"])
+            return cls(**stored)
 
     def numbers(self) -> NDArray[np.int64]:
         """For each piece, which section of its core it is, from 1 in reading order."""
@@ -84,36 +146,12 @@ class Sections:
             found[found == 0] = found[found > 0][nearest]
         return np.asarray(found)
 
-    def counted(self, glomeruli: list[int]) -> NDArray[np.bool_]:
-        """For each piece, whether it stands for its core, given the piece of each glomerulus.
-
-        That is the section with the most glomeruli.
-        """
-        order = np.argsort(-np.bincount(glomeruli, minlength=len(self.cores)), kind="stable")
-        return np.isin(
-            np.arange(len(self.cores)), order[np.unique(self.cores[order], return_index=True)[1]]
-        )
-
-
-def _landmarks(grey: NDArray[Any], inside: NDArray[np.bool_]) -> tuple[Any, Any]:
-    """Away from the edge, where any two needle cores look alike."""
-    interior = cv2.erode(inside.astype(np.uint8), np.ones((7, 7), np.uint8), borderValue=[0])
-    finder = cv2.SIFT.create(_LANDMARKS, contrastThreshold=0.01)
-    points, looks = finder.detectAndCompute(np.ascontiguousarray(grey), interior)
-    return np.array([point.pt for point in points], np.float32), looks
-
-
-def _agree(first: tuple[Any, Any], second: tuple[Any, Any]) -> bool:
-    fewest = min(len(first[0]), len(second[0]))
-    needed = max(_MIN_AGREEING, _MIN_AGREEING_SHARE * fewest)
-    if fewest < needed:
-        return False
-    candidates = cv2.BFMatcher().knnMatch(first[1], second[1], k=2)
-    pairs = [best for best, other in candidates if best.distance < 0.8 * other.distance]
-    if len(pairs) < needed:
-        return False
-    here, there = first[0][[p.queryIdx for p in pairs]], second[0][[p.trainIdx for p in pairs]]
-    matrix, agreeing = cv2.estimateAffinePartial2D(here, there, ransacReprojThreshold=_SLACK_PIXELS)
-    if matrix is None or not 0.85 < np.hypot(*matrix[0, :2]) < 1.18:
-        return False
-    return bool(len(np.unique(there[agreeing[:, 0] > 0].round(), axis=0)) >= needed)
+    def counted(self, glomeruli: Sequence[int]) -> NDArray[np.bool_]:
+        """For each piece, whether it stands for its core, given the piece of each glomerulus."""
+        counts = np.bincount(glomeruli, minlength=len(self.cores))
+        if self.evidence is None:  # format 1 kept only the cores, whose pieces are of like size
+            return standing_for_cores(
+                self.cores[:, None] == self.cores, np.ones(len(counts)), counts
+            )
+        areas = np.bincount(self.pieces.ravel(), minlength=len(counts))
+        return standing_for_cores(self.evidence >= SERIAL, areas, counts)

@@ -2,7 +2,7 @@
 
 Tissue is whatever is darker than the glass and has texture. Hue plays no part, because
 trichrome collagen has the colours of a marker pen. Ink and scanner margins are dark too,
-but smooth.
+but smooth, and streaks, shadows and a coverslip's edge change in one direction only.
 """
 
 from dataclasses import dataclass
@@ -21,7 +21,10 @@ MASK_MPP = 8.0
 
 _MIN_ABSORBANCE = 0.05  # share of the glass's light that the palest tissue takes
 _INK_ABSORBANCE = 0.3
-_MAX_SMOOTH_RESIDUE = 1.6  # grey levels
+MAX_SMOOTH_RESIDUE = 16 * 1.6  # as `roughness_of` gives it
+_MAX_GLASS_RESIDUE = 16 * 0.6
+_MAX_CROSS_GRAIN = 0.22
+_MAX_SHADOW, _MAX_SHADOW_TINT = 0.45, 0.035
 _BLACK = 10
 _INK_EDGE_UM = 60
 _MIN_STROKE_UM2 = 250**2  # larger than a sclerosed glomerulus
@@ -46,25 +49,58 @@ def find_tissue(overview: Pixels, mpp: float = MASK_MPP) -> TissueMask:
     Raises:
         BadInputError: The image is lit like a fluorescence scan.
     """
-    _require_brightfield(overview)
-    grey = cv2.cvtColor(overview, cv2.COLOR_RGB2GRAY)
+    require_brightfield(overview)
+    glass = _glass_colour(overview, mpp)
+    balanced = white_balanced(overview, glass)
+    grey, blurred = cv2.cvtColor(balanced, cv2.COLOR_RGB2GRAY), cv2.blur(balanced, (3, 3))
+    shade, roughness = darkness(blurred), roughness_of(grey)
+    smooth = is_smooth(roughness, shade) | _is_streaked(grey)
+    tint = reduce(cv2.max, cv2.split(blurred)) - cv2.bitwise_not(shade)
+    dimmed = (tint <= 255 * _MAX_SHADOW_TINT) & (shade < 255 * _MAX_SHADOW)
+    shadow = cv2.morphologyEx(as_binary(smooth & dimmed), cv2.MORPH_OPEN, disc(5))
+    shade[(cv2.dilate(shadow, disc(9)) > 0) & dimmed] = 0
+    stained, ink = stained_and_inked(overview, glass, shade, smooth, mpp)
+    # Glass goes on beyond the picture, so a gap at its border is no lumen.
+    pad = round(_GAP_UM / mpp) + 1
+    filled = with_lumens(np.pad(stained, pad), mpp, open_to_border=True)[pad:-pad, pad:-pad]
+    solid = _without_grey_pieces(without_specks(filled, mpp), tint)
+    return TissueMask(np.where(ink, np.uint8(ARTEFACT), solid), glass)
+
+
+def _without_grey_pieces(tissue: Pixels, tint: Image) -> Image:
+    """Beside dyed tissue, a piece with no dye at all is a bubble, dirt or a shadow."""
+    count, pieces = cv2.connectedComponents(tissue)
+    owners = pieces[::3, ::3].ravel()
+    areas = np.bincount(owners, minlength=count).clip(1)
+    tints = np.bincount(owners, tint[::3, ::3].ravel(), count) / areas
+    is_grey = tints < min(255 * _MAX_SHADOW_TINT, tints[1:].max(initial=0) / 4)
+    return tissue & ~_paint(is_grey, pieces)
+
+
+def roughness_of(grey: Image) -> Image:
+    """In sixteenths of a grey level, and capped so that one hard edge weighs little."""
     residue = cv2.absdiff(grey, cv2.GaussianBlur(grey, (5, 5), 1.2))
-    # In sixteenths of a grey level, and capped so that one hard edge weighs little.
-    roughness = cv2.blur(np.minimum(residue, 15) * np.uint8(16), (5, 5))
-    glass = _glass_colour(overview, roughness <= 16 * _MAX_SMOOTH_RESIDUE)
-    shade = absorbance(cv2.blur(overview, (3, 3)), glass)
-    stained = _binary(shade > 255 * _MIN_ABSORBANCE)
-    # Pale tissue has faint texture, so what passes for smooth shrinks with the stain.
-    limit = np.minimum(np.arange(256) / (255 * _INK_ABSORBANCE), 1) * 16 * _MAX_SMOOTH_RESIDUE
-    smooth = stained & (roughness <= cv2.LUT(shade, limit.astype(np.uint8)))
-    blank = _blank_areas(smooth | (grey < _BLACK), stained, mpp)
+    return cv2.blur(np.minimum(residue, 15) * np.uint8(16), (5, 5))
+
+
+def is_smooth(roughness: Image, shade: Image) -> Image:
+    """Pale tissue has faint texture, so what passes for smooth shrinks with the stain."""
+    limit = np.minimum(np.arange(256) / (255 * _INK_ABSORBANCE), 1) * MAX_SMOOTH_RESIDUE
+    return np.asarray(roughness <= cv2.LUT(shade, limit.astype(np.uint8)))
+
+
+def stained_and_inked(
+    overview: Pixels, glass: tuple[float, float, float], shade: Image, smooth: Image, mpp: float
+) -> tuple[Image, Image]:
+    """The masks of stained tissue and of ink, from each pixel's `absorbance` and smoothness."""
+    stained = as_binary(shade > 255 * _MIN_ABSORBANCE)
+    black = cv2.cvtColor(overview, cv2.COLOR_RGB2GRAY) < _BLACK
+    blank = _blank_areas(stained & smooth | black, stained, mpp)
     ink: Image = blank & (shade > 255 * _INK_ABSORBANCE)
     if ink.any():
         ink |= _ink_over_tissue(overview, ink, stained > blank, glass, mpp)
-        ink = cv2.dilate(ink, _disc(2 * _INK_EDGE_UM / mpp)) & stained
-    tissue = _solid_pieces(_binary(stained > (cv2.dilate(blank, _disc(7)) | ink)), mpp)
-    labels = np.where(ink, np.uint8(ARTEFACT), tissue)
-    return TissueMask(labels, glass)
+        ink = cv2.dilate(ink, disc(2 * _INK_EDGE_UM / mpp)) & stained
+    return as_binary(stained > (cv2.dilate(blank, disc(7)) | ink)), ink
 
 
 def absorbance(pixels: Image, glass: tuple[float, float, float]) -> Image:
@@ -83,7 +119,7 @@ def white_balanced(pixels: Image, glass: tuple[float, float, float]) -> Image:
     return cv2.transform(pixels, np.diag(255 / np.asarray(glass, np.float32)))
 
 
-def _require_brightfield(overview: Pixels) -> None:
+def require_brightfield(overview: Pixels) -> None:
     step = max(1, round((overview.size / 150_000) ** 0.5))
     pixels = overview[::step, ::step].reshape(-1, 3)
     scanned = pixels[pixels.min(axis=1) < 255]
@@ -96,29 +132,55 @@ def _require_brightfield(overview: Pixels) -> None:
         )
 
 
-def _glass_colour(overview: Pixels, smooth: Image) -> tuple[float, float, float]:
+def _glass_colour(overview: Pixels, mpp: float) -> tuple[float, float, float]:
+    """That of wide, even areas which are about the brightest in view, whatever their tint."""
+    roughness = roughness_of(cv2.cvtColor(overview, cv2.COLOR_RGB2GRAY))[::3, ::3]
     pixels = overview[::3, ::3]
     darkest, lightest = (reduce(pick, cv2.split(pixels)) for pick in (np.minimum, np.maximum))
-    clear = (darkest > 150) & (lightest - darkest < 30)
-    # Scanners fill what they skip with a lighter tone, so look beside the specimen.
-    specimen = cv2.erode(_binary(~smooth[::3, ::3]), _disc(3))
-    beside = cv2.dilate(specimen, _disc(11)) > 0
-    for chosen, quantile in ((clear & smooth[::3, ::3] & beside, 0.25), (clear, 0.9)):
+    scanned = darkest[darkest < 255]
+    brightest = np.quantile(scanned, 0.99) if len(scanned) else 255
+    clear = (darkest > 0.8 * brightest) & (darkest > 0.7 * lightest)
+    if (even := clear & (roughness <= MAX_SMOOTH_RESIDUE)).any():
+        # A very faint section is nearly as even, but it has both more grain and a tint.
+        surest = even & (darkest >= np.quantile(darkest[even], 0.8))
+        shares = pixels / np.median(pixels[surest], axis=0).astype(np.float32).clip(1)
+        tint = reduce(np.maximum, cv2.split(shares)) - reduce(np.minimum, cv2.split(shares))
+        grain = max(2 * float(np.median(roughness[surest])), _MAX_GLASS_RESIDUE)
+        even &= (roughness <= grain) | (tint < _MIN_ABSORBANCE)
+    wide = cv2.morphologyEx(as_binary(even), cv2.MORPH_OPEN, disc(_MIN_WIDTH_UM / 3 / mpp)) > 0
+    return colour_beside_specimen(pixels, wide, ~even, (darkest > 150) & (lightest - darkest < 30))
+
+
+def colour_beside_specimen(
+    pixels: Pixels, glass: Image, rough: Image, lumens: Image
+) -> tuple[float, float, float]:
+    """Scanners fill what they skip with a lighter tone, so the `glass` near the specimen counts.
+    A field that is all tissue has only its brightest `lumens`."""
+    beside = cv2.dilate(cv2.erode(as_binary(rough), disc(3)), disc(11)) > 0
+    for chosen, quantile in ((glass & beside, 0.25), (lumens, 0.9)):
         if chosen.sum() >= 20:
             red, green, blue = np.quantile(pixels[chosen], quantile, axis=0)
             return float(red), float(green), float(blue)
     return 255.0, 255.0, 255.0
 
 
+def _is_streaked(grey: Image) -> Image:
+    """Where the picture changes far less along one direction than across it."""
+    across, down = (cv2.Sobel(grey, cv2.CV_32F, *order) for order in ((1, 0), (0, 1)))
+    xx, yy, xy = (cv2.blur(a * b, (7, 7)) for a, b in ((across,) * 2, (down,) * 2, (across, down)))
+    ratio = _MAX_CROSS_GRAIN**2  # of the structure tensor's eigenvalues
+    return np.asarray(xx * yy - xy * xy < ratio / (1 + ratio) ** 2 * (xx + yy) ** 2)
+
+
 def _blank_areas(smooth: Image, stained: Image, mpp: float) -> Image:
     """Wide smooth areas that reach the glass. A cast or a scar inside tissue does not."""
-    wide = cv2.morphologyEx(smooth, cv2.MORPH_OPEN, _disc(_MIN_WIDTH_UM * 0.7 / mpp))
+    wide = cv2.morphologyEx(smooth, cv2.MORPH_OPEN, disc(_MIN_WIDTH_UM * 0.7 / mpp))
     if not wide.any():
         return wide
     count, pieces, boxes, _ = cv2.connectedComponentsWithStats(wide)
-    outside = cv2.morphologyEx(1 - stained, cv2.MORPH_OPEN, _disc(_MIN_WIDTH_UM / mpp))
+    outside = cv2.morphologyEx(1 - stained, cv2.MORPH_OPEN, disc(_MIN_WIDTH_UM / mpp))
     outside[[0, -1], :] = outside[:, [0, -1]] = 1
-    rim = wide > cv2.erode(wide, _disc(3), borderValue=[0])
+    rim = wide > cv2.erode(wide, disc(3), borderValue=[0])
     to_glass = cv2.distanceTransform(1 - outside, cv2.DIST_L2, 3)[rim] * mpp
     owner = pieces[rim].astype(np.intp)
     # Ink lies on the coverslip, out of focus, so a stroke's smooth core ends short of the glass.
@@ -148,33 +210,35 @@ def _ink_over_tissue(
         if not (ceiling < 0.7 * usual).any():
             continue  # too faint to tell from the tissue itself
         dark = cv2.inRange(overview[window], np.zeros(3), ceiling)
-        dark = cv2.morphologyEx(dark, cv2.MORPH_OPEN, _disc(_MIN_WIDTH_UM / mpp))
+        dark = cv2.morphologyEx(dark, cv2.MORPH_OPEN, disc(_MIN_WIDTH_UM / mpp))
         _, pieces = cv2.connectedComponents(dark)
         covered[window] |= np.isin(pieces, np.unique(pieces[own])) & (dark > 0)
     return covered
 
 
-def _solid_pieces(tissue: Image, mpp: float) -> Pixels:
-    """Fill lumens, and drop dust, fibres and the edge of the coverslip."""
-    tissue = cv2.morphologyEx(tissue, cv2.MORPH_CLOSE, _disc(_GAP_UM / mpp))
+def with_lumens(tissue: Image, mpp: float, open_to_border: bool) -> Image:
+    """Fill gaps and small holes; if `open_to_border`, never one that reaches the border."""
+    tissue = cv2.morphologyEx(tissue, cv2.MORPH_CLOSE, disc(_GAP_UM / mpp))
     _, holes, boxes, _ = cv2.connectedComponentsWithStats(1 - tissue, connectivity=4)
-    tissue = cv2.bitwise_or(
-        tissue, _paint(boxes[:, cv2.CC_STAT_AREA] * mpp**2 <= _MAX_LUMEN_UM2, holes)
-    )
-    return np.asarray(
-        cv2.morphologyEx(tissue, cv2.MORPH_OPEN, _disc(_MIN_WIDTH_UM / mpp)), np.uint8
-    )
+    is_lumen = boxes[:, cv2.CC_STAT_AREA] * mpp**2 <= _MAX_LUMEN_UM2
+    is_lumen[holes[0, 0]] &= not open_to_border
+    return cv2.bitwise_or(tissue, _paint(is_lumen, holes))
+
+
+def without_specks(tissue: Image, mpp: float) -> Pixels:
+    """Drop dust, fibres and thin lines."""
+    return np.asarray(cv2.morphologyEx(tissue, cv2.MORPH_OPEN, disc(_MIN_WIDTH_UM / mpp)), np.uint8)
 
 
 def _paint(chosen: Image, pieces: Image) -> Image:
     """The mask of the numbered `pieces` that are `chosen`."""
-    return np.take(_binary(chosen), pieces)
+    return np.take(as_binary(chosen), pieces)
 
 
-def _disc(diameter: float) -> Image:
+def disc(diameter: float) -> Image:
     side = max(3, round(diameter) | 1)
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
 
 
-def _binary(mask: Image) -> Image:
+def as_binary(mask: Image) -> Image:
     return mask.astype(np.uint8)

@@ -48,7 +48,8 @@ class Scoring:
     """How the results of one biopsy's slides pool into scores by feature, and their count.
 
     Attributes:
-        pool: Is also given the features that the user has marked as artefacts.
+        pool: Is also given the features to leave out, such as those marked as artefacts.
+        withheld: Gives the features that these slides cannot have, for a study-wide reason.
         prefix: Of the features that are its model's clusters. The receipts then hold `n_scored`,
             and by cluster the `sums` and `squares` of those tiles' or glomeruli's scores.
     """
@@ -58,6 +59,7 @@ class Scoring:
     pool: Callable[[Sequence["SlideState"], Collection[str]], Pooled]
     from_glomeruli: bool = False
     prefix: str | None = None
+    withheld: Callable[["StudyState"], Callable[[Sequence["SlideState"]], list[str]]] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,12 +100,14 @@ class SlideAsset(Asset):
 
     Attributes:
         reads: What it takes from the inventory.
+        since_format_2: What else its result depends on, unless the segmenter is of format 1.
         applies: Whether a slide of this sort has it.
         exports: For files in its folder, the folder of results/ that gets a copy under the
             slide's name.
     """
 
     reads: Callable[[Entry], object] = _nothing
+    since_format_2: Callable[["SlideState"], object] = _nothing
     applies: Callable[[Entry], bool] = lambda _entry: True
     exports: Mapping[str, str] = field(default_factory=dict)
     checks: tuple[Check, ...] = ()

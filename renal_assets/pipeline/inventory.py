@@ -11,6 +11,7 @@ from renal_assets.errors import BadInputError, NotReadyError, StudyError
 from renal_assets.pipeline.mounts import require_mounted
 from renal_assets.results.files import read_record, write_record
 from renal_assets.results.fingerprints import files_digest, files_signature, fingerprint
+from renal_assets.results.models import FORMAT
 from renal_assets.results.store import Store
 from renal_assets.study.discovery import (
     crop_files,
@@ -38,6 +39,7 @@ class Annotation(BaseModel):
     structures: dict[str, str] = Field(default_factory=dict)
     unknown: dict[str, int] = Field(default_factory=dict)
     problem: str | None = None
+    format: int = 1
 
     @property
     def version(self) -> str:
@@ -208,8 +210,9 @@ def _annotation(study: Study, path: Path, before: Annotation | None) -> Annotati
         path=path.relative_to(study.root).as_posix(),
         signature=files_signature([path]),
         classes=dict(study.settings.annotations.classes),
+        format=FORMAT,  # a later format knows more class names
     )
-    same = ("path", "signature", "classes")
+    same = ("path", "signature", "classes", "format")
     if before and all(getattr(before, name) == getattr(found, name) for name in same):
         return before
     from renal_assets.study.annotations.outlines import read_outlines

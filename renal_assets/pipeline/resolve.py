@@ -140,6 +140,7 @@ def _resolve_slides(study: Study, inventory: Inventory, whole: bool) -> StudySta
             by_stain.setdefault(entry.details.stain, []).append(slide)
     for name, slides in by_stain.items():
         require_scale(name, state.sets.of(name), study.settings, _SET_OR_REFIT)
+        state.stains[name].is_format_1 = state.sets.of(name).segmenter_format() == 1
         for step in STAIN_STEPS:
             if isinstance(step, ModelStep):
                 _resolve_model(state, name, step, slides, whole)
@@ -179,9 +180,9 @@ def _resolve_asset(slide: SlideState, step: SlideStep, asset: SlideAsset) -> Non
     receipt = None
     if slide.digest is not None:
         upstream = [slide.fingerprints.get(need) for need in asset.needs]
-        found = slide.fingerprints[name] = fingerprint(
-            stain.recipes[name], asset.version, slide.digest, asset.reads(slide.entry), upstream
-        )
+        inputs = [asset.version, slide.digest, asset.reads(slide.entry), upstream]
+        inputs += [] if stain.is_format_1 else [asset.since_format_2(slide)]
+        found = slide.fingerprints[name] = fingerprint(stain.recipes[name], *inputs)
         if slide.store.has(name, found):
             copy = (
                 slide.ledger.receipts.get(name)

@@ -98,7 +98,7 @@ def _slide_parts(state: StudyState, table: Table, schema: "pa.Schema") -> Iterat
 
     makers = [asset.name for asset in reversed(SLIDE_ASSETS) if table in asset.tables]
     members = {
-        slide_id: (asset, slide.fingerprints[asset])
+        slide_id: (asset, slide.fingerprints[asset], len(table.columns))
         for slide_id, slide in state.slides.items()
         if (asset := next((name for name in makers if name in slide.receipts), None))
     }

@@ -10,7 +10,7 @@ from renal_assets.pipeline.declarations import REFERENCE_COHORT, ModelStep
 from renal_assets.pipeline.inventory import Inventory
 from renal_assets.pipeline.resolve import SETTLED_SLIDES, fit_inputs, resolve_study
 from renal_assets.pipeline.state import SlideState, StudyState
-from renal_assets.results.models import ModelCard, ModelShelf, model_bytes, utc_now
+from renal_assets.results.models import FORMAT, ModelCard, ModelShelf, model_bytes, utc_now
 from renal_assets.results.software import software
 from renal_assets.results.store import Receipt, Store
 from renal_assets.study.folder import Study
@@ -98,6 +98,7 @@ def _fit(
         software=software(),
         fitted_at=utc_now(),
         links=model.links,
+        format=FORMAT,
     )
     with shelf.editing() as sets:
         models = sets.of(stain_name)

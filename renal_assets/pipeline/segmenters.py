@@ -1,48 +1,112 @@
-"""Load a stain's segmenter, once per process, and run it over a slide."""
+"""Load a stain's segmenter, once per process, and run it over a slide.
+
+A segmenter is the tissue model, Lee's DeepLabV3+, or both. Its facts give the first's `tissue_mpp`
+and the second's `classes` and `mpp`.
+"""
 
 import functools
 import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
+import shapely
 import torch
 from numpy.typing import NDArray
 
+from renal_assets.imaging import segmentation, tissue_map
+from renal_assets.imaging.blocks import BlockLayout, Blocks
+from renal_assets.imaging.classes import GLOMERULI, TISSUE_HEADS
 from renal_assets.imaging.overview import SlideMask
 from renal_assets.imaging.segmentation import Segmentation, Shapes
-from renal_assets.networks.segmenter import Segmenter
+from renal_assets.imaging.tissue_map import Find, TissueMap
+from renal_assets.networks.deeplab import DeepLab
+from renal_assets.networks.pixel_classifier import PixelClassifier
+from renal_assets.networks.tissue_network import TissueNetwork
 from renal_assets.pipeline.encoders import device_for
 from renal_assets.pipeline.pixels import map_blocks, shared_slide
 from renal_assets.pipeline.state import SlideState
 from renal_assets.pipeline.steps.scan import MASK
 
+TISSUE_PREFIX = "tissue."
+TISSUE_SIZES = tuple(map(len, TISSUE_HEADS))
 _loading = threading.Lock()
+Reduce = Callable[[NDArray[np.float32], NDArray[np.int64]], Any]
+"""Makes what is kept of a block from its probabilities and its box."""
 
 
-def segment(slide: SlideState, weights: Path, classes: list[str], mpp: float) -> Shapes:
-    """The structures that the network in the file `weights` finds, in level-0 pixels."""
-    mask, compute = SlideMask.load(slide.result("slide_scan") / MASK), slide.study.settings.compute
-    origin, scale = np.array(mask.bounds[:2], float), mpp / np.array(slide.facts["pixel_size"])
-    plan = Segmentation(classes, mpp, origin, scale, tuple(slide.facts["glass"]))
+@dataclass
+class Segmented:
+    """In level-0 pixels. `damaged` is where the image data is corrupt, so nothing was found."""
+
+    shapes: Shapes = field(default_factory=dict)
+    confidences: dict[shapely.Polygon, float] = field(default_factory=dict)
+    damaged: list[shapely.Polygon] = field(default_factory=list)
+
+    def add_glomeruli(self, finds: list[Find]) -> None:
+        """Each takes the place of one that it lies on."""
+        centres = shapely.multipoints(shapely.centroid([find.outline for find in finds]))
+        for name in GLOMERULI:
+            kept = [one for one in self.shapes.get(name, ()) if not one.intersects(centres)]
+            self.shapes[name] = kept + [find.outline for find in finds if find.structure == name]
+        self.confidences |= {find.outline: find.confidence for find in finds}
+
+
+def segment(slide: SlideState, weights: Path, facts: Mapping[str, Any]) -> Segmented:
+    """What the segmenter in the file `weights` finds. The tissue model gives each class that
+    DeepLabV3+ was not trained on."""
+    mask, found = SlideMask.load(slide.result("slide_scan") / MASK), Segmented()
+    compute, trained = slide.study.settings.compute, facts.get("classes", ())
     source = slide.path, slide.entry.details.mpp, slide.entry.signature
-    work = functools.partial(_trace, plan, source, (weights, len(classes), compute.device))
-    return plan.join(map_blocks(work, plan.blocks(mask), 1, compute.scheduler))
+
+    def blocks_at(layout: BlockLayout, mpp: float) -> Blocks:
+        origin, scale = np.array(mask.bounds[:2], float), mpp / np.array(slide.facts["pixel_size"])
+        return Blocks(layout, mpp, origin, scale, tuple(slide.facts["glass"]))
+
+    def run(blocks: Blocks, reduce: Reduce, *network: Any) -> list[Any]:
+        work = functools.partial(_run, blocks, reduce, source, (weights, compute.device, *network))
+        results = map_blocks(work, blocks.boxes(mask), 1, compute.scheduler)
+        holes = (hole for result in results for hole in result["holes"])
+        found.damaged += [shapely.box(x, y, x + width, y + height) for x, y, width, height in holes]
+        return [result["kept"] for result in results]
+
+    if trained:
+        plan = Segmentation(trained, blocks_at(segmentation.LAYOUT, facts["mpp"]))
+        found.shapes = plan.join(run(plan.blocks, plan.trace_block, DeepLab, (len(trained),), ""))
+    if "tissue_mpp" in facts:
+        blocks = blocks_at(tissue_map.LAYOUT, facts["tissue_mpp"])
+        parts = run(blocks, tissue_map.block_maps, TissueNetwork, TISSUE_SIZES, TISSUE_PREFIX)
+        whole = TissueMap.of(blocks, mask, parts)
+        finds = whole.finds()
+        found.add_glomeruli([find for find in finds if find.structure not in trained])
+        found.shapes |= whole.regions(finds)
+    return found
 
 
-def _trace(
-    plan: Segmentation, source: tuple[Any, ...], model: tuple[Any, ...], _start: int, boxes: Any
+def _run(
+    blocks: Blocks,
+    reduce: Reduce,
+    source: tuple[Any, ...],
+    model: tuple[Any, ...],
+    _start: int,
+    boxes: NDArray[np.int64],
 ) -> NDArray[Any]:
     torch.set_num_threads(1)
     with _loading:
         network = _network(*model)
-    return np.array(
-        [plan.trace_block(shared_slide(*source), network.probabilities, b) for b in boxes]
-    )
+    results = []
+    for box in boxes:
+        image, holes = blocks.read(shared_slide(*source), box)
+        results.append({"kept": reduce(network.probabilities(image), box), "holes": holes})
+    return np.array(results)
 
 
 @functools.lru_cache(maxsize=2)
-def _network(weights: Path, classes: int, device: str) -> Segmenter:
-    network = Segmenter(classes).with_weights(safetensors.numpy.load_file(weights))
+def _network(
+    weights: Path, device: str, kind: type[PixelClassifier], heads: tuple[int, ...], prefix: str
+) -> PixelClassifier:
+    network = kind(heads).with_weights(safetensors.numpy.load_file(weights), prefix)
     return network.on(device_for(device))

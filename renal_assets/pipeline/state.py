@@ -25,6 +25,7 @@ class StainState:
         failures: Why a model cannot be fitted on today's slides.
         absent: Why today's slides hold too little for a model, which fails none of them.
         refusals: The fingerprint under which each failure or absence is recorded.
+        is_format_1: Whether its segmenter is, in which case it keeps that format's methods.
     """
 
     models: dict[str, ModelCard] = field(default_factory=dict)
@@ -34,6 +35,7 @@ class StainState:
     failures: dict[str, str] = field(default_factory=dict)
     absent: dict[str, str] = field(default_factory=dict)
     refusals: dict[str, str] = field(default_factory=dict)
+    is_format_1: bool = False
 
     def model_ids(self) -> dict[str, str]:
         return {kind: card.model_id for kind, card in self.models.items()}

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 from renal_assets.errors import StudyError
+from renal_assets.pipeline import format_1
 from renal_assets.pipeline.declarations import numbered
 from renal_assets.pipeline.inventory import take_inventory
 from renal_assets.pipeline.planner import plan
 from renal_assets.pipeline.resolve import resolve_study
 from renal_assets.pipeline.state import StudyState
 from renal_assets.pipeline.steps import MODEL_STEPS, SLIDE_ASSETS
+from renal_assets.pipeline.steps.encoder import has_backbone
 from renal_assets.pipeline.succession import lineage
 from renal_assets.results.models import ModelShelf
 from renal_assets.results.store import Store
@@ -41,10 +43,15 @@ def model_notices(state: StudyState) -> list[str]:
     for name, stain in state.stains.items():
         notices += [f"{name}: {reason}" for reason in dict.fromkeys(stain.absent.values())]
         encoder, segmenter = state.study.settings.encoder, stain.models.get("segmenter")
-        if encoder.from_segmenter and segmenter and not segmenter.n_slides:
+        if encoder.from_segmenter and segmenter and not has_backbone(segmenter.settings):
             notices.append(
-                f"{name}: tiles are embedded by {encoder.name} until a segmenter is taught."
+                f"{name}: tiles are embedded by {encoder.name} until a segmenter is trained "
+                "with from_segmenter set."
             )
+        if stain.is_format_1 and any(
+            s.stain is stain and not s.entry.is_only_crops for s in state.slides.values()
+        ):
+            notices.append(format_1.NOTICE.format(stain=name))
         slides = [s for s in state.slides.values() if s.stain is stain and s.status == "ok"]
         fewest = min((c.n_slides for c in stain.models.values() if c.provisional), default=0)
         held = state.sets.of(name).held

@@ -6,11 +6,14 @@ from pathlib import Path
 
 import shapely
 
+from renal_assets.imaging import classes
 from renal_assets.imaging.pictures import load_picture, save_picture, thumbnail
+from renal_assets.imaging.polygons import parts_of
 from renal_assets.report.exports import write_qupath
 from renal_assets.report.site import Site, script
 from renal_assets.report.sources import (
     Row,
+    SlideResults,
     Sources,
     biopsy_href,
     biopsy_label,
@@ -20,11 +23,16 @@ from renal_assets.report.sources import (
 from renal_assets.report.wording import MEANINGS
 from renal_assets.results.exports import mirror
 from renal_assets.results.fingerprints import fingerprint
-from renal_assets.results.layout import THUMBNAIL
+from renal_assets.results.layout import OUTLINES, THUMBNAIL
 from renal_assets.results.store import Store
 from renal_assets.results.tile_store import open_tiles
+from renal_assets.study.annotations.outlines import read_outlines
 
 _CROP_SIDE, _MAX_CROPS = 160, 500
+_COMPARTMENTS = {
+    name: "#" + bytes(classes.COLOURS[name]).hex()
+    for name in (classes.CORTEX, classes.SCARRED, classes.MEDULLA, classes.OTHER_TISSUE)
+}
 
 
 def slide_key(slide_id: str) -> str:
@@ -47,6 +55,7 @@ def write_biopsy_pages(site: Site, sources: Sources, shared: Row) -> dict[str, R
     scores = grouped(
         sorted(sources.rows("FROM scores"), key=in_method_order), "patient_id", "biopsy_id"
     )
+    pieces = grouped(sources.rows("FROM sections WHERE tissue_mm2 >= 0.1"), "slide_id")
     for key, own in grouped(slides.values(), "patient_id", "biopsy_id").items():
         by_method = grouped(scores.get(key, ()), "stain", "method")
         tables = [
@@ -64,9 +73,10 @@ def write_biopsy_pages(site: Site, sources: Sources, shared: Row) -> dict[str, R
         }
         values = {
             "title": biopsy_label(own[0]),
-            "slides": own,
+            "slides": [slide | {"pieces": pieces.get(slide["slide_id"], [])} for slide in own],
             "tables": tables,
             "legends": legends,
+            "compartments": _COMPARTMENTS,
         }
         site.page(biopsy_href(own[0]), "biopsy.html", **shared, **values)
     exports = {
@@ -100,7 +110,15 @@ def _slide_files(site: Site, sources: Sources, slide_id: str) -> Row:
                 size = (1.3 * row["area_um2"] ** 0.5 if row["area_um2"] else 240) / slide.facts.get(
                     "mpp", 1
                 )
-                shown = ("crop_index", "glomerulus_id", "cluster", "x", "y")
+                shown = (
+                    "crop_index",
+                    "glomerulus_id",
+                    "cluster",
+                    "x",
+                    "y",
+                    "structure",
+                    "confidence",
+                )
                 crops.append({name: row[name] for name in shown} | {"size": size})
         (path / "crops.json").write_text(json.dumps(crops))
         scan = Store(sources.study.root).folder(
@@ -133,9 +151,7 @@ def _slide_files(site: Site, sources: Sources, slide_id: str) -> Row:
 
 def _viewer_data(sources: Sources, slide_id: str, tiles: list[Row], glomeruli: list[Row]) -> Row:
     slide = sources.results[slide_id]
-    outlines = [
-        (shapely.from_wkt(row["outline"]), row["cluster"]) for row in glomeruli if row["outline"]
-    ]
+    outlines = [(shapely.from_wkt(row["outline"]), row) for row in glomeruli if row["outline"]]
     return {
         **slide.facts["view"],
         "origin": slide.facts["bounds"][:2],
@@ -143,11 +159,26 @@ def _viewer_data(sources: Sources, slide_id: str, tiles: list[Row], glomeruli: l
         "tiles": [[row[key] for key in ("x", "y", "size", "height", "word")] for row in tiles],
         "glomeruli": [
             [
-                cluster,
+                row["cluster"],
                 shapely.get_coordinates((shape if shape.area else shape.buffer(20)).exterior)
                 .round()
                 .tolist(),
+                row["structure"] == classes.SCLEROSED,
             ]
-            for shape, cluster in outlines
+            for shape, row in outlines
         ],
+        "compartments": _compartments(slide) if "cortex" in slide.receipts else {},
+    }
+
+
+def _compartments(slide: SlideResults) -> dict[str, list[list[list[int]]]]:
+    """The rings of each, in level-0 pixels."""
+    drawn = read_outlines(slide.result("cortex") / OUTLINES, {}).placed(slide.facts["bounds"], None)
+    return {
+        name: [
+            shapely.get_coordinates(ring).round().astype(int).tolist()
+            for polygon in parts_of(drawn.shapes.get(name, []))
+            for ring in shapely.get_rings(polygon)
+        ]
+        for name in _COMPARTMENTS
     }

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import shapely
 
+from renal_assets.imaging.classes import SCLEROSED
 from renal_assets.imaging.pictures import word_colour
 from renal_assets.report.site import Site
 from renal_assets.report.sources import Row, Sources, grouped
@@ -70,9 +71,10 @@ def write_qupath(
         if row["outline"]:
             measured = {
                 key: row[key]
-                for key in ("cluster", "probability", "area_um2", "section")
+                for key in ("cluster", "probability", "area_um2", "section", "confidence")
                 if row[key]
             }
+            measured["sclerosed"] = int(row["structure"] == SCLEROSED)
             measured |= {
                 score["feature"]: score["score"] for score in scores.get(row["glomerulus_id"], ())
             }

@@ -12,6 +12,7 @@ _NORMALIZERS = {
     "macenko": "colour-normalized by Macenko's method",
     "none": "white-balanced",
 }
+_TISSUE_MODEL = "the tissue model of renal-assets, a fine-tuned DINOv2 network"
 
 
 def methods_paragraphs(sources: Sources) -> list[str]:
@@ -96,12 +97,16 @@ def _stain(sources: Sources, stain: str) -> Iterator[str]:
         "stain = ? GROUP BY 1 ORDER BY 1",
         stain,
     )
+    segmenter = models["segmenter"]
+    trained = json.loads(segmenter["settings"]).get("classes", ())
+    is_deeplab = (
+        "glomerulus" in trained or "tissue_mpp" not in sources.model(stain, "segmenter").facts
+    )
+    finder = "a DeepLabV3+ network" if is_deeplab else _TISSUE_MODEL
     origins = {
         "annotation": "were taken from annotations",
         "crop": "were supplied as crops",
-        "detector": (
-            f"were found by a DeepLabV3+ network ({_cited(models['segmenter'])}) and not reviewed"
-        ),
+        "detector": f"were found by {finder} ({_cited(segmenter)}) and not reviewed",
     }
     for row in counts:
         yield f"{row['n']} glomeruli {origins[row['source']]}."
@@ -109,6 +114,7 @@ def _stain(sources: Sources, stain: str) -> Iterator[str]:
         tiles, model = settings.tiles, models["visual_dictionary"]
         regions = {
             "cortex": "the outlined cortex",
+            "detected cortex": "the cortex that the tissue model found",
             "estimated cortex": (
                 "cortex estimated as the tissue within about "
                 f"{settings.cortex.reach_um:g} µm of glomeruli"
@@ -121,7 +127,7 @@ def _stain(sources: Sources, stain: str) -> Iterator[str]:
             if name
         ]
         fitted = json.loads(model["settings"])["words"]
-        taught = settings.encoder.from_segmenter and models["segmenter"]["n_slides"]
+        taught = settings.encoder.from_segmenter and trained
         yield (
             f"Tiles of {tiles.size} px at {tiles.mpp:g} µm/px were cut from {' or '.join(used)}, "
             f"{_NORMALIZERS[tiles.normalizer]}, and embedded by "
@@ -164,6 +170,11 @@ def _stain(sources: Sources, stain: str) -> Iterator[str]:
         )
     if "morphometry" in scored:
         yield "Glomeruli were counted and measured on one serial section of each core."
+    if (stain, "scarred_share") in sources.features:
+        yield (
+            "The scarred share was the area of cortex with atrophic or lost tubules over that of "
+            f"all cortex, as classed by {_TISSUE_MODEL} wherever no outline said otherwise."
+        )
 
 
 def _statistics(sources: Sources) -> Iterator[str]:
@@ -212,4 +223,7 @@ def _statistics(sources: Sources) -> Iterator[str]:
             "threshold."
         )
     if sources.rows("FROM associations WHERE n_unflagged >= 0 LIMIT 1"):
-        yield "Tests were repeated without the slides that were blurred or unlike their model's."
+        yield (
+            "Tests were repeated without the slides that were blurred, were unlike their model's, "
+            "or held an unlike piece of kidney."
+        )

@@ -26,7 +26,9 @@ MEANINGS = {
     "probability that a biopsy's glomeruli belong to it.",
     "patches": "Each glomerulus is cut into 16 patches. A cluster's score is how many of the 16 "
     "belong to it, on average.",
-    "morphometry": "Counted on one section of each core. Density is per mm² and area is in µm².",
+    "morphometry": "Measured on one section of each core. The sclerosed share is of all glomeruli. "
+    "The scarred share is of the cortex, and is no IFTA grade. Cortex area is in mm², density is "
+    "per mm², and a glomerulus's area is in µm².",
 }
 
 

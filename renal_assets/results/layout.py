@@ -7,6 +7,7 @@ CLUSTERED = {
 }
 """By method, its model and the asset that it scores."""
 THUMBNAIL = "thumbnail.png"
+OUTLINES = "outlines.geojson"
 BEFORE_AND_AFTER = "before_and_after.jpg"
 WORD_MAP = "word_map.jpg"
 LOG_PROBABILITIES = "log_probabilities.npy"

@@ -12,9 +12,8 @@ from pydantic import BaseModel, StringConstraints, ValidationError
 from renal_assets.errors import BadInputError
 from renal_assets.results.files import write_atomically
 from renal_assets.results.fingerprints import bytes_digest
-from renal_assets.results.models import ModelCard
+from renal_assets.results.models import FORMAT, ModelCard
 
-FORMAT = 1
 MAX_BYTES, _MAX_MANIFEST_BYTES = 1_000_000_000, 10_000_000
 _MANIFEST = "manifest.json"
 Kind = Annotated[str, StringConstraints(pattern=r"^[a-z_]{1,40}$")]
@@ -79,9 +78,9 @@ def _read(stream: io.BufferedReader, size: int) -> ModelFile:
                 return packed.read(min(limit, archive.getinfo(name).file_size + 1))
 
         text = member(_MANIFEST, _MAX_MANIFEST_BYTES)
-        if (stated := _Header.model_validate_json(text).format) != FORMAT:
+        if (stated := _Header.model_validate_json(text).format) > FORMAT:
             raise BadInputError(
-                f"The model file has format {stated}, and this release reads format {FORMAT}. "
+                f"The model file has format {stated}, and this release reads up to {FORMAT}. "
                 "Upgrade renal-assets."
             )
         stains = _Manifest.model_validate_json(text).stains

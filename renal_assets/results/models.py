@@ -19,7 +19,7 @@ from renal_assets.errors import StudyError
 from renal_assets.results.files import lock_at, read_record, write_atomically, write_record
 from renal_assets.results.fingerprints import bytes_digest, file_digest, fingerprint
 
-FORMAT = 1
+FORMAT = 2
 """Of models/ and results/. Raised, with a migration, when an earlier one would be misread."""
 _RESTORE = (
     "Restore models/ from a backup. Or run `renal refit --colour`, which fits new models "
@@ -73,6 +73,7 @@ class ModelCard(BaseModel):
     software: str
     links: list[Link] = Field(default_factory=list)
     imported: bool = False
+    format: int = 1
     names: dict[str, dict[str, Any]] = Field(default_factory=dict)
 
 
@@ -102,6 +103,11 @@ class ModelSet(BaseModel):
     held_scale: dict[str, dict[str, Any]] = Field(default_factory=dict)
     cards: dict[str, ModelCard] = Field(default_factory=dict)
     versions: dict[str, Version] = Field(default_factory=dict)
+
+    def segmenter_format(self) -> int:
+        """That of the segmenter in use, or of the one that would be pinned."""
+        ids = [self.held.get("segmenter"), *self.chosen.get("segmenter", {}).values()]
+        return next((self.cards[model_id].format for model_id in ids if model_id), FORMAT)
 
     def remember(self, models: dict[str, str], scale: dict[str, dict[str, Any]]) -> str:
         """Add a set to the versions, unless it is there, and give its id."""
@@ -183,6 +189,7 @@ class ModelShelf:
                     self._index.replace(self.root / "sets.damaged.json")
                 sets = ModelSets()
             yield sets
+            sets.format = FORMAT
             write_atomically(self._index, sets.model_dump_json(indent=1).encode(), durable=True)
             write_record(self._witness, _Stamp(format=FORMAT))
 

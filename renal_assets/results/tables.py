@@ -68,10 +68,13 @@ class Table:
             pq.write_table(table, stream)
 
     def read(self, folder: Path) -> "pa.Table":
+        """A column that was declared after the file was written is NULL."""
         import pyarrow.parquet as pq
 
         with self._path(folder).open("rb") as stream:
-            return pq.ParquetFile(stream).read(use_threads=False)
+            stored = pq.ParquetFile(stream).read(use_threads=False)
+        is_whole = set(self.columns) <= set(stored.column_names)
+        return stored if is_whole else self.of_rows(stored.to_pylist())
 
     def _path(self, folder: Path) -> Path:
         return folder / f"{self.name}.parquet"

@@ -17,7 +17,8 @@ Method = Literal["words", "spatial", "glomeruli", "patches", "morphometry"]
 Normalizer = Literal["levelled", "reinhard", "macenko", "none"]
 Structure = Literal[
     "cortex", "ignore", "complete", "glomerulus", "sclerosed_glomerulus", "arteriole",
-    "interstitium", "tubule", "other", "unused",
+    "interstitium", "tubule", "other", "preserved_cortex", "scarred_cortex", "medulla",
+    "other_tissue", "no_tissue", "unused",
 ]  # fmt: skip
 Sections = dict[str, dict[str, Any]]
 _SCALE: dict[str, Any] = {
@@ -88,14 +89,16 @@ class Segmenter(Section):
     add_to_annotations: bool = Field(False, description="also use its finds on annotated slides")
     complete: bool = Field(False, description="annotated slides are annotated throughout")
     steps: int = Field(1500, ge=1, le=1_000_000, description="of training, each on 8 crops")
-    mpp: float | None = Field(None, ge=0.1, le=10, description="unset, 4 for glomeruli, else 1")
-    start_from: Literal["detector", "imagenet"] = Field("detector", description="or imagenet")
+    mpp: float | None = Field(None, ge=0.1, le=10, description="of DeepLabV3+; unset, 4 or 1")
+    start_from: Literal["detector", "imagenet"] = Field(
+        "detector", description="the tissue model; or imagenet, for a new DeepLabV3+"
+    )
     test_patients: list[str] = Field([], description="held out of training; unset, a fifth")
 
 
 class Cortex(Section):
-    estimate: bool = Field(True, description="from the glomeruli, where none is outlined")
-    reach_um: float = Field(1000, ge=100, le=10_000, description="of cortex about a glomerulus")
+    estimate: bool = Field(True, description="where none is outlined; false counts all tissue")
+    reach_um: float = Field(1000, ge=100, le=10_000, description="with a format-1 detector only")
 
 
 class Glomeruli(Section):

@@ -4,15 +4,13 @@ import pytest
 import shapely
 
 from renal_assets.imaging import crops
+from renal_assets.imaging.blocks import Blocks
 from renal_assets.imaging.glomeruli import screen
 from renal_assets.imaging.macenko import Macenko, Stains
 from renal_assets.imaging.overview import SlideMask
 from renal_assets.imaging.readers import open_slide
-from renal_assets.imaging.sections import Sections
-from renal_assets.imaging.segmentation import Segmentation
-from renal_assets.imaging.tissue import find_tissue
+from renal_assets.imaging.segmentation import LAYOUT, Segmentation
 from renal_assets_tests.imaging import formats
-from renal_assets_tests.support import shared
 
 WHITE = (255.0, 255.0, 255.0)
 
@@ -74,41 +72,15 @@ def test_outlines_cross_blocks_without_seams_and_touching_ones_are_split(tmp_pat
     centres = [(640, 640), (1280, 200), (300, 300), (372, 300)]
     for centre, radius in [*((c, 40) for c in centres), ((900, 900), 4)]:
         cv2.circle(pixels, centre, radius, (0, 0, 0), -1)
-    plan = Segmentation(["other", "glomerulus"], 2.0, np.zeros(2), np.ones(2), WHITE)
-    blocks = plan.blocks(SlideMask(np.ones((256, 384), np.uint8), (0, 0, 1536, 1024)))
+    blocks = Blocks(LAYOUT, 2.0, np.zeros(2), np.ones(2), WHITE)
+    plan = Segmentation(["other", "glomerulus"], blocks)
+    boxes = blocks.boxes(SlideMask(np.ones((256, 384), np.uint8), (0, 0, 1536, 1024)))
     with open_slide(formats.plain_png(tmp_path, pixels), 2.0) as slide:
-        traced = [
-            plan.trace_block(slide, lambda i: np.array([i[..., 0] > 0, i[..., 0] == 0], float), b)
-            for b in blocks
-        ]
+        reds = [blocks.read(slide, box)[0][..., 0] for box in boxes]
+    traced = map(plan.trace_block, (np.array([r > 0, r == 0], float) for r in reds), boxes)
     found = plan.join(traced)["glomerulus"]
-    assert len(blocks) == 6
+    assert len(boxes) == 6
     assert sorted(p.centroid.coords[0] for p in found) == [
         pytest.approx(c, abs=2) for c in sorted(centres)
     ]
     assert [p.area for p in found] == pytest.approx([np.pi * 40**2] * 4, rel=0.04)
-
-
-def test_serial_sections_are_told_from_other_cores():
-    """Cores cut from one real section. Copies are turned, flipped, bent and noisy."""
-    with open_slide(shared("data/hubmap/slides/0486052bb.tif")) as slide:
-        tissue = slide.read(slide.bounds[2] // 2 - 1000, slide.bounds[3] // 2 - 1000, 500, 8.0)
-    overview, random = np.full((1400, 800, 3), 245, np.uint8), np.random.default_rng(0)
-    rows, columns = np.indices((200, 800), np.float32)
-    for place, (top, angle, flip) in enumerate(
-        [(0, 0, 1), (0, 4, 1), (0, 177, -1), (130, 0, 1), (260, 2, 1), (390, 0, 1)]
-    ):
-        lane = np.full((200, 800, 3), 245, np.uint8)
-        lane[50:150, 150:650] = (
-            tissue[top : top + 100][::flip] + random.normal(0, 6, (100, 500, 3))
-        ).clip(0, 255)
-        lane = cv2.warpAffine(
-            lane, cv2.getRotationMatrix2D((400, 100), angle, 1), (800, 200), borderValue=(245,) * 3
-        )
-        bend = np.float32(2 * place) * np.sin(columns / 150)
-        overview[220 * place : 220 * place + 200] = cv2.remap(
-            lane, columns, rows + bend, cv2.INTER_LINEAR, borderValue=(245,) * 3
-        )
-    sections = Sections.find(overview, SlideMask(find_tissue(overview).labels, (0, 0, 800, 1400)))
-    assert list(sections.numbers()[1:]) == [1, 2, 3, 1, 1, 1]
-    assert list(sections.counted([2, 2, 3])[1:]) == [False, True, False, True, True, True]

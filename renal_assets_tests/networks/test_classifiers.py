@@ -6,7 +6,6 @@ import torch
 from renal_assets.networks.encoder import load_network, standardized
 from renal_assets.networks.fine_tuning import FineTuned
 from renal_assets.networks.saliency import MAPS, Explainer
-from renal_assets.networks.segmenter import Segmenter, train
 from renal_assets.networks.training import Head, Trainer
 
 CPU = torch.device("cpu")
@@ -51,29 +50,3 @@ def test_saliency_points_at_what_makes_the_class():
     for name in MAPS:
         heat = np.abs(maps[name])
         assert heat[:96, 128:].mean() > 3 * heat[128:].mean(), name
-
-
-def test_a_stopped_training_ends_as_an_undisturbed_one(tmp_path, monkeypatch):
-    monkeypatch.setattr("renal_assets.networks.segmenter._CHECKPOINT_STEPS", 2)
-    asked = []
-
-    def batch(step):
-        asked.append(step)
-        if asked == [0, 1, 2, 3, 0, 1, 2]:
-            raise KeyboardInterrupt
-        random = np.random.default_rng(step)
-        return random.integers(0, 255, (2, 32, 32, 3), np.uint8), random.integers(
-            0, 4, (2, 32, 32), np.uint8
-        )
-
-    def trained(name):
-        torch.manual_seed(0)
-        train(network := Segmenter(2).on(CPU), batch, 4, tmp_path / name)
-        return network.arrays()
-
-    whole = trained("whole")
-    with pytest.raises(KeyboardInterrupt):
-        trained("stopped")
-    resumed = trained("stopped")
-    assert asked[7:] == [2, 3]
-    assert all((whole[name] == resumed[name]).all() for name in whole)

@@ -71,7 +71,7 @@ def test_a_file_that_cannot_be_used_is_refused(fault, reason, exported, elsewher
     elif fault == "altered":
         rewritten(exported, file, lambda name, data: data + b" ")
     elif fault == "newer":
-        newer = json.dumps({"product": "renal-assets", "format": 2})
+        newer = json.dumps({"product": "renal-assets", "format": 99})
         rewritten(exported, file, lambda name, data: newer)
     elif fault == "path":
         rewritten(exported, file, lambda name, data: data.replace(b'"segmenter"', b'"../x"'))

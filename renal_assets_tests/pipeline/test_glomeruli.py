@@ -13,6 +13,8 @@ from renal_assets.study.annotations.geojson import qupath_feature
 from renal_assets_tests.support import EventLog, edit, put_annotated, renal, rows, scores, statuses
 
 SETTINGS = """methods = ["glomeruli", "patches", "morphometry"]
+[cortex]
+estimate = false
 [ingest]
 settle_seconds = 0
 [glomeruli]

@@ -1,69 +1,21 @@
-"""The shipped detector on real tissue, and a segmenter taught on synthetic slides."""
+"""Lee's segmenter of fine structures, trained on synthetic slides."""
 
-import json
 import shutil
 
-import numpy as np
 import pytest
 
-from renal_assets.demo.biopsy import write_slide
-from renal_assets.imaging.readers import open_slide
-from renal_assets_tests.support import EventLog, edit, put_annotated, renal, rows, shared
+from renal_assets_tests.support import (
+    ALL_TISSUE,
+    EventLog,
+    edit,
+    measures,
+    put_annotated,
+    renal,
+    rows,
+)
 
-SETTINGS = 'methods = ["morphometry"]\n[ingest]\nsettle_seconds = 0\n'
+SETTINGS = f'methods = ["morphometry"]\n{ALL_TISSUE}[ingest]\nsettle_seconds = 0\n'
 ALL = ("glomerulus", "sclerosed_glomerulus", "arteriole", "tubule", "interstitium")
-
-
-def measures(study, slide):
-    return dict(rows(study, f"SELECT feature, score FROM scores WHERE biopsy_id = '{slide}'"))
-
-
-def test_detection_sections_and_a_round_of_correction(tmp_path):
-    with open_slide(shared("data/hubmap/slides/0486052bb.tif")) as slide:
-        core = slide.read_box((4200, 550, 1800, 512), (1800, 512))
-    lane = np.pad(core, ((128, 128), (124, 124), (0, 0)), constant_values=245)
-    (tmp_path / "slides").mkdir()
-    (tmp_path / "study.toml").write_text(SETTINGS)
-    write_slide(tmp_path / "slides" / "one.tif", lane, 2.0)
-    write_slide(tmp_path / "slides" / "three.tif", np.vstack([lane] * 3), 2.0)
-    assert renal("run", tmp_path) == 0
-    one, three = measures(tmp_path, "one"), measures(tmp_path, "three")
-    assert one["glomerulus_count"] >= 5
-    assert three["glomerulus_count"] == one["glomerulus_count"]
-    assert three == pytest.approx(one, rel=0.05)
-    assert rows(tmp_path, "SELECT DISTINCT section FROM glomeruli ORDER BY 1") == [(1,), (2,), (3,)]
-    assert rows(tmp_path, "SELECT DISTINCT source FROM scores") == [("detector",)]
-    assert rows(tmp_path, "SELECT DISTINCT region FROM slides") == [("estimated cortex",)]
-
-    exported = json.loads((tmp_path / "results" / "outlines" / "one.geojson").read_text())
-    named = [(f["properties"]["classification"]["name"], f) for f in exported["features"]]
-    glomeruli = [feature for name, feature in named if name == "Glomerulus"]
-    exported["features"].remove(glomeruli[0])
-    (corrected := tmp_path / "annotations" / "one.geojson").parent.mkdir()
-    corrected.write_text(text := json.dumps(exported))
-    (tmp_path / "annotations" / "three.geojson").write_text(json.dumps(glomeruli[:1]))
-    assert renal("run", tmp_path) == 0
-    assert measures(tmp_path, "one")["glomerulus_count"] == one["glomerulus_count"] - 1
-    assert rows(tmp_path, "SELECT DISTINCT source FROM scores") == [("annotation",)]
-    assert rows(
-        tmp_path, "SELECT slide_id FROM slides WHERE flags LIKE '%more_glomeruli_found%'"
-    ) == [("three",)]
-
-    with (tmp_path / "study.toml").open("a") as settings:
-        settings.write(
-            '[segmenter]\nadd_to_annotations = true\nsteps = 2\ntest_patients = ["three"]'
-        )
-    assert renal("run", tmp_path) == 0
-    assert rows(tmp_path, "SELECT DISTINCT biopsy_id, source FROM scores ORDER BY 1") == [
-        ("one", "annotation"),
-        ("three", "mixed"),
-    ]
-    assert renal("segmenter", "train", tmp_path) == 0
-    assert rows(tmp_path, "SELECT n_slides, active FROM models WHERE kind = 'segmenter'") == [
-        (0, False),
-        (1, True),
-    ]
-    assert corrected.read_text() == text
 
 
 def test_unannotated_tissue_is_not_taken_for_background(tmp_path, capsys):
@@ -98,7 +50,3 @@ def test_six_classes_and_the_backbone_as_the_tile_encoder(tmp_path):
     assert renal("run", tmp_path) == 0
     assert {asset for asset, _ in log.new_for_slides()} == {"tile_embeddings", "tile_words"}
     assert rows(tmp_path, "SELECT distance FROM tiles") != distances
-    edit(tmp_path / "study.toml", "[words]", "[cortex]\nreach_um = 100\n[words]")
-    assert renal("run", tmp_path) == 0
-    assert {asset for asset, _ in log.new_for_slides()} == {"cortex", "morphometry", "tile_words"}
-    assert len(rows(tmp_path, "FROM tiles")) < len(distances)

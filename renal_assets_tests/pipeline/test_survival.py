@@ -176,7 +176,7 @@ def test_a_slide_that_kills_its_process_fails_alone(study, tmp_path):
 
 @pytest.mark.parametrize("file", ["models/sets.json", "results/format.json"])
 def test_a_newer_format_is_refused_and_left_alone(file, study, capsys):
-    (study / file).write_text('{"format": 2, "other": "layout"}')
+    (study / file).write_text('{"format": 99, "other": "layout"}')
     assert (renal("run", study), renal("refit", study, "--colour"), renal("prune", study)) == (
         2,
         2,

@@ -3,7 +3,7 @@
     python -m renal_assets_tests.releases.freeze
 
 The archive leaves out Dagster's history, which names this machine's folders, and three results
-that are large and are made again. Of the detector it has only the header, as the package has the
+that are large and are made again. Of the segmenter it has only the header, as the package has the
 weights.
 """
 
@@ -49,8 +49,8 @@ def freeze(root):
     assert renal("run", root) == 0
     for name in ("dagster", "report", "cache", "locks", *(f"steps/{s}" for s in MADE_AGAIN)):
         shutil.rmtree(root / "results" / name, ignore_errors=True)
-    [detector] = root.glob("models/segmenter/*")
-    detector.write_bytes(split_header(detector.read_bytes())[0])
+    [segmenter] = root.glob("models/segmenter/*")
+    segmenter.write_bytes(split_header(segmenter.read_bytes())[0])
     with tarfile.open(Path(__file__).with_name(f"format-{FORMAT}.tar.xz"), "x:xz") as archive:
         archive.add(root, ".")
 

@@ -1,5 +1,6 @@
 """A study of every released format opens whole. Never write one of these archives again."""
 
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -7,21 +8,37 @@ import pytest
 
 from renal_assets.results.models import FORMAT
 from renal_assets_tests.releases.freeze import MADE_AGAIN, split_header
-from renal_assets_tests.support import REPOSITORY, EventLog, renal, rows
+from renal_assets_tests.support import (
+    ALL_TISSUE,
+    REPOSITORY,
+    EventLog,
+    edit,
+    measures,
+    put_slide,
+    renal,
+    rows,
+)
 
 SCORES = (
     "SELECT biopsy_id, feature, name, model_id, score, ci_low, ci_high FROM scores ORDER BY ALL"
 )
+WEIGHTS = {
+    1: Path(__file__).with_name("format-1-detector.safetensors"),
+    # When the shipped weights change, the earlier ones must be kept for this test.
+    2: REPOSITORY / "renal_assets/networks/tissue_model.safetensors",
+}
+
+
+def unpack(released, folder):
+    with tarfile.open(Path(__file__).with_name(f"format-{released}.tar.xz")) as archive:
+        archive.extractall(folder, filter="data")
+    [header] = folder.glob("models/segmenter/*")
+    header.write_bytes(header.read_bytes() + split_header(WEIGHTS[released].read_bytes())[1])
 
 
 @pytest.mark.parametrize("released", range(1, FORMAT + 1))
 def test_a_released_study_keeps_its_models_and_scores(released, tmp_path):
-    with tarfile.open(Path(__file__).with_name(f"format-{released}.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    # When the shipped detector changes, its earlier weights must be kept for this test.
-    shipped = (REPOSITORY / "renal_assets/networks/detector.safetensors").read_bytes()
-    [detector] = tmp_path.glob("models/segmenter/*")
-    detector.write_bytes(detector.read_bytes() + split_header(shipped)[1])
+    unpack(released, tmp_path)
     stored, models, log = (
         rows(tmp_path, SCORES),
         set(tmp_path.glob("models/*/*")),
@@ -34,3 +51,33 @@ def test_a_released_study_keeps_its_models_and_scores(released, tmp_path):
     assert rows(tmp_path, SCORES) == [pytest.approx(row) for row in stored]
     assert set(tmp_path.glob("models/*/*")) == models
     assert {asset for asset, _ in log.new_for_slides(computed_only=True)} == set(MADE_AGAIN)
+
+
+def test_format_1_is_told_of_its_detector_until_it_moves_on(tmp_path, capsys):
+    unpack(1, tmp_path)
+    shutil.rmtree(tmp_path / "glomeruli")
+    edit(
+        tmp_path / "study.toml",
+        "[tiles]",
+        f"methods = ['words', 'morphometry']\n{ALL_TISSUE}[tiles]",
+    )
+    put_slide(tmp_path / "slides" / "new.tif", 5)
+
+    def tells(*command):
+        assert renal(*command) == 0
+        said = " ".join("".join(capsys.readouterr()).split())
+        return "refit STUDY --segmenter" in said
+
+    report = tmp_path / "results" / "report" / "index.html"
+    assert tells("run", tmp_path)
+    assert tells("status", tmp_path)
+    assert "misses most sclerosed glomeruli" in report.read_text()
+    assert measures(tmp_path, "new").keys() == measures(tmp_path, "slide0").keys()
+    assert "cortex_area" not in measures(tmp_path, "new")
+    before = rows(tmp_path, SCORES)
+    [(earlier,)] = rows(tmp_path, "SELECT model_id FROM models WHERE kind = 'segmenter'")
+    assert not tells("refit", tmp_path, "--segmenter")
+    assert "misses most sclerosed glomeruli" not in report.read_text()
+    assert measures(tmp_path, "new")["cortex_area"] == pytest.approx(0.7 * 0.4, rel=0.1)
+    assert tells("model", "use", tmp_path, earlier)
+    assert rows(tmp_path, SCORES) == before

@@ -21,6 +21,7 @@ from renal_assets.pipeline.steps import (
     scan,
     score_tables,
     scores,
+    sections,
     segmentation,
     spatial,
     structures,
@@ -55,6 +56,7 @@ MODEL_STEPS = tuple(step for step in STAIN_STEPS if isinstance(step, ModelStep))
 SLIDE_ASSETS = tuple(asset for step in SLIDE_STEPS for asset in step.assets)
 
 COHORT_STEPS: tuple[CohortStep, ...] = (
+    sections.SERIAL_SECTIONS,
     scores.patient_scores(SLIDE_ASSETS),
     clinical.CLINICAL_DATA,
     cohort.ANALYSIS_COHORT,

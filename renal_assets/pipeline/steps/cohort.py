@@ -11,6 +11,7 @@ from renal_assets.pipeline.analysed import FILE, Cohort, Patient, StainCohort
 from renal_assets.pipeline.declarations import UNLIKE_MODEL, CohortStep
 from renal_assets.pipeline.state import StudyState
 from renal_assets.pipeline.steps.clinical import biopsies_with_slides, published_clinical
+from renal_assets.pipeline.steps.cortex import NO_CORTEX, UNLIKE_PIECE
 from renal_assets.pipeline.steps.scores import BIOPSY, FEATURE, SCORES, naming
 from renal_assets.results.fingerprints import bytes_digest
 from renal_assets.results.store import Receipt
@@ -20,7 +21,9 @@ from renal_assets.study.clinical.records import ClinicalData
 Row = dict[str, Any]
 Scores = dict[tuple[str, str, str], list[Row]]
 """Rows of scores by patient, biopsy and stain."""
-_ODD = {UNLIKE_MODEL.flag, "out_of_focus"}
+_ODD = {UNLIKE_MODEL.flag, UNLIKE_PIECE.flag, "out_of_focus"}
+_NOT_SCORED = "The index biopsy has no scored slide of this stain."
+_NO_CORTEX = "No kidney cortex was found in the biopsy (no_cortex). Outline it, if it has some."
 
 COHORT = Table(
     "cohort",
@@ -30,7 +33,7 @@ COHORT = Table(
         "stain": FEATURE["stain"],
         "included": ("BOOLEAN", "Whether this biopsy stands for the patient in the statistics."),
         "reason": ("VARCHAR", "Why not."),
-        "flagged": ("BOOLEAN", "Whether a slide of it is flagged unlike_model or out_of_focus."),
+        "flagged": ("BOOLEAN", "Whether a slide has unlike_model, unlike_piece or out_of_focus."),
     },
 )
 BASELINE = Table(
@@ -96,9 +99,9 @@ def _slides(state: StudyState) -> list[tuple[str, str, str, str]]:
     )
 
 
-def _flagged(state: StudyState) -> list[tuple[str, str, str]]:
-    """Patient, biopsy and stain of the slides that findings are also shown without."""
-    odd = [s.entry.details for s in state.slides.values() if _ODD.intersection(s.flags)]
+def _flagged(state: StudyState, flags: set[str]) -> list[tuple[str, str, str]]:
+    """Patient, biopsy and stain of the slides with any of these flags."""
+    odd = [s.entry.details for s in state.slides.values() if flags.intersection(s.flags)]
     return sorted({(row.patient_id or "", row.biopsy_id, row.stain) for row in odd})
 
 
@@ -107,7 +110,9 @@ def _enrol(cohort: Cohort, state: StudyState, data: ClinicalData, scores: Scores
     index = {record.patient_id: record for record in data.records if record.is_index}
     tested = [name for name, column in data.columns.items() if column.kind not in ("date", "text")]
     sites: dict[tuple[str, str, str], set[str]] = defaultdict(set)
-    stains, flagged = set(), set(_flagged(state))
+    stains, flagged = set(), set(_flagged(state, _ODD))
+    no_cortex = set(_flagged(state, {NO_CORTEX.flag}))
+    only_without_cortex = {key[::2] for key in no_cortex} - {key[::2] for key in scores}
     for patient, biopsy, stain, site in _slides(state):
         sites[patient, biopsy, stain] |= {site} - {""}
         if patient:
@@ -118,11 +123,12 @@ def _enrol(cohort: Cohort, state: StudyState, data: ClinicalData, scores: Scores
     for patient, stain in sorted(stains):
         row: Row = {"patient_id": patient, "stain": stain, "included": False}
         if (record := index.get(patient)) is None:
-            yield row | {"reason": data.left_out[patient]}
+            lacks_cortex = (patient, stain) in only_without_cortex
+            yield row | {"reason": f"{_NO_CORTEX} " * lacks_cortex + data.left_out[patient]}
             continue
         key, row["biopsy_id"] = (patient, record.biopsy_id or "", stain), record.biopsy_id
         if key not in scores:
-            yield row | {"reason": "The index biopsy has no scored slide of this stain."}
+            yield row | {"reason": _NO_CORTEX if key in no_cortex else _NOT_SCORED}
             continue
         own = cohort.stains.setdefault(stain, StainCohort(columns=data.columns))
         values: dict[str, Any] = record.values
@@ -181,7 +187,7 @@ ANALYSIS_COHORT = CohortStep(
     description="Each patient's index biopsy with its scores and values, and who is left out.",
     group="cohort",
     needs=("patient_scores", "clinical_data"),
-    reads=lambda state: (_slides(state), _flagged(state)),
+    reads=lambda state: (_slides(state), _flagged(state, _ODD), _flagged(state, {NO_CORTEX.flag})),
     run=_run,
     tables=(COHORT, BASELINE, CHANGES),
     views=(naming("score_changes"),),

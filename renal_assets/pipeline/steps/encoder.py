@@ -1,6 +1,6 @@
 """Pin the networks that embed tiles and glomeruli."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,11 @@ def glomerulus_encoder(study: Study) -> Encoder:
     return Encoder(name=own.encoder or shared.name, weights=weights)
 
 
+def has_backbone(settings: Mapping[str, Any]) -> bool:
+    """Whether the segmenter with these settings has a trained ResNet-18."""
+    return "classes" in settings
+
+
 def _identity(study: Study, encoder: Encoder) -> dict[str, Any]:
     path = weights_path(study, encoder.weights)
     return {"name": encoder.name, "weights": path and file_digest(path)}
@@ -44,7 +49,10 @@ def _pin(study: Study, encoder: Encoder, size: int | None) -> Model:
 def _pin_for_tiles(study: Study, slides: Sequence[SlideState], _folder: Path) -> Model:
     from renal_assets.pipeline.encoders import TUNED
 
-    if not (study.settings.encoder.from_segmenter and slides[0].stain.models["segmenter"].n_slides):
+    if not (
+        study.settings.encoder.from_segmenter
+        and has_backbone(slides[0].stain.models["segmenter"].settings)
+    ):
         return _pin(study, study.settings.encoder, None)
     if not study.settings.encoder.name.startswith("resnet18."):
         raise StudyError("from_segmenter needs a resnet18 as [encoder] name in study.toml.")

@@ -1,117 +1,137 @@
 """Counts and areas of structures, from one section of each core."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from renal_assets.imaging.classes import CORTEX, GLOMERULUS, OTHER_STRUCTURES, SCARRED, SCLEROSED
+from renal_assets.pipeline import format_1
 from renal_assets.pipeline.declarations import Pooled, Scoring, SlideAsset, SlideStep
-from renal_assets.pipeline.state import SlideState
-from renal_assets.pipeline.steps.cortex import cortex_of
+from renal_assets.pipeline.state import SlideState, StudyState
 from renal_assets.pipeline.steps.scan import MASK, SECTIONS
+from renal_assets.pipeline.steps.sections import pieces_of_biopsy
 from renal_assets.pipeline.steps.segmentation import read_shapes
 from renal_assets.pipeline.steps.structures import GLOMERULI
 from renal_assets.results.store import Receipt
-from renal_assets.study.annotations.classes import OTHER_STRUCTURES
 
-if TYPE_CHECKING:
-    from renal_assets.imaging.overview import SlideMask
+_SCLEROSED_SHARE = "sclerosed_share"
 
 
 def _run(slide: SlideState, _folders: Mapping[str, Path]) -> dict[str, Receipt]:
+    """`measures` are the sums over the sections that stand for their cores on this slide, and
+    `pieces` those of each piece. `sizes` is how many independent points each share is worth."""
     import shapely
 
+    from renal_assets.imaging.areas import Areas
     from renal_assets.imaging.overview import SlideMask
-    from renal_assets.imaging.polygons import traced
     from renal_assets.imaging.sections import Sections
 
     scan, found = slide.result("slide_scan"), slide.result("structures")
     mask, sections = SlideMask.load(scan / MASK), Sections.load(scan / SECTIONS)
-    rows = GLOMERULI.read(found).to_pylist()
+    rows, regions = GLOMERULI.read(found).to_pylist(), read_shapes(slide.result("cortex"))
     outlines = shapely.from_wkt([row["outline"] for row in rows])
-    standing = sections.counted([sections.piece_under(g.bounds, mask) for g in outlines])
-    tissue = traced(standing[sections.pieces] & (sections.pieces > 0), mask.bounds[:2], mask.scale)
-    region = shapely.union_all(shapely.buffer(tissue, mask.scale.mean() / 2, quad_segs=1))
-    region = region if (cortex := cortex_of(slide)) is None else region & cortex
-    counted = [(row, g) for row, g in zip(rows, outlines, strict=True) if row["counted"]]
-    sums = {
-        "region": region.area * float(np.prod(slide.facts["pixel_size"])),
-        "glomeruli": len(counted),
-        "in_region": sum(cortex is None or cortex.intersects(g) for _, g in counted),
-        "outlined": sum(bool(row["area_um2"]) for row, _ in counted),
-        "area": sum(row["area_um2"] or 0 for row, _ in counted),
-        "area_squared": sum((row["area_um2"] or 0) ** 2 for row, _ in counted),
-    }
-    covered = {}
+    on = [sections.piece_under(outline.bounds, mask) for outline in outlines]
+    cortex, is_current = regions.get(CORTEX, [None])[0], not slide.stain.is_format_1
     classes, shapes = slide.receipts["segmentation"].facts["classes"], read_shapes(found)
-    if "sclerosed_glomerulus" in classes:
-        sums["sclerosed"] = sum(row["structure"] == "sclerosed_glomerulus" for row, _ in counted)
-    if taught := [name for name in OTHER_STRUCTURES if name in classes]:
-        shapes["glomerulus"], free = list(outlines), region
-        for name in ["glomerulus", *taught]:  # where outlines overlap, the earlier class stands
-            area = covered[f"{name}_fraction"] = shapely.union_all(shapes.get(name, [])) & free
-            sums[f"{name}_fraction"] = area.area / (region.area or 1) * sums["region"]
-            free = free - area
-    sizes = _effective_sizes(region, covered, mask) if covered else {}
-    return {"morphometry": Receipt(facts={"measures": sums, "sizes": sizes})}
+    covered, taken = {}, shapely.Polygon()
+    if trained := [name for name in OTHER_STRUCTURES if name in classes]:
+        shapes[GLOMERULUS] = list(outlines)
+        for name in [GLOMERULUS, *trained]:  # where outlines overlap, the earlier class stands
+            covered[f"{name}_fraction"] = shapely.union_all(shapes.get(name, [])) - taken
+            taken |= covered[f"{name}_fraction"]
+    scar = {"scarred_share": regions[SCARRED][0]} if is_current else {}
+    areas = Areas(mask, sections.pieces, cortex, slide.facts["pixel_size"])
+    pieces = areas.by_piece(covered | scar)
+    for piece, row, outline in zip(on, rows, outlines, strict=True):
+        area, own = row["area_um2"] or 0, pieces[piece]
+        own.update(glomeruli=1, in_region=int(cortex is None or cortex.intersects(outline)))
+        own.update(outlined=int(area > 0), area=area, area_squared=area**2)
+        own.update(sclerosed=int(row["structure"] == SCLEROSED))
+    standing, measures = sections.counted(on), Counter[str](glomeruli=0, region=0, outlined=0)
+    for piece in np.flatnonzero(standing).tolist():
+        measures.update(pieces[piece])
+    sizes = areas.effective_sizes(standing, covered) | areas.effective_sizes(standing, scar)
+    facts: dict[str, Any] = {"measures": dict(measures), "sizes": sizes}
+    if is_current:
+        facts["pieces"] = {str(piece): dict(own) for piece, own in enumerate(pieces) if own}
+    return {"morphometry": Receipt(facts=facts)}
 
 
-def _effective_sizes(region: Any, covered: dict[str, Any], mask: "SlideMask") -> dict[str, float]:
-    """How many independent points each structure's share of the region is worth."""
-    from renal_assets.imaging.polygons import paint
-    from renal_assets.statistics.intervals import BLOCKS, compact_blocks, effective_sizes
+def _counted_once(slides: Sequence[SlideState]) -> tuple[Counter[str], Counter[str]]:
+    """The sums and effective sizes of one section of each core."""
+    facts = {slide.slide_id: slide.receipts["morphometry"].facts for slide in slides}
+    if len(slides) == 1:
+        [only] = facts.values()
+        return Counter(only["measures"]), Counter(only["sizes"])
+    sums, sizes = Counter[str](), Counter[str]()
+    for row in pieces_of_biopsy(slides):
+        own = facts[row["slide_id"]]
+        if row["counted"] and (piece := own["pieces"].get(str(row["piece"]))):
+            sums.update(piece)
+            share = min(piece.get("region", 0) / (own["measures"]["region"] or 1), 1)
+            sizes.update({name: size * share for name, size in own["sizes"].items()})
+    return sums, sizes
 
-    classes = np.zeros_like(mask.labels)
-    for number, area in enumerate([region, *covered.values()], start=1):
-        paint(classes, [area], mask.bounds[:2], mask.scale, number)
-    places = np.argwhere(classes[::2, ::2])
-    counts = np.zeros((BLOCKS, len(covered) + 1))
-    np.add.at(counts, (compact_blocks(places), classes[tuple(2 * places.T)] - 1), 1)
-    return dict(zip(covered, effective_sizes(counts)[1:].tolist(), strict=True))
 
-
-def _pool(slides: Sequence[SlideState], _artefacts: Collection[str]) -> Pooled:
-    """A biopsy's slides of one stain are levels of one block, so the count, and the size on which
-    each interval rests, are the fullest's."""
+def _pool(slides: Sequence[SlideState], withheld: Collection[str]) -> Pooled:
+    """The count and each interval rest on `once`, in which no tissue is seen twice."""
     from renal_assets.statistics import intervals
 
-    facts, sums = [slide.receipts["morphometry"].facts for slide in slides], Counter[str]()
-    for own in facts:
-        sums.update(own["measures"])
-    fullest = max(facts, key=lambda own: (own["measures"]["glomeruli"], own["measures"]["region"]))
-    one = fullest["measures"]
-    found = {"glomerulus_count": (one["glomeruli"], intervals.count_limits(one["glomeruli"]))}
+    if is_format_1 := slides[0].stain.is_format_1:
+        sums, once, sizes = format_1.measures_of_levels(slides)
+    else:
+        sums, sizes = _counted_once(slides)
+        once = sums
+    found: dict[str, tuple[float, Any]]
+    found = {"glomerulus_count": (once["glomeruli"], intervals.count_limits(once["glomeruli"]))}
     if sums["region"]:
-        density = 1e6 * sums["in_region"] / sums["region"]
-        mm2 = max(own["measures"]["region"] for own in facts) / 1e6
+        density, mm2 = 1e6 * sums["in_region"] / sums["region"], once["region"] / 1e6
         found["glomerulus_density"] = density, intervals.count_limits(density * mm2) / mm2
+        if not is_format_1:
+            found["cortex_area"] = mm2, mm2 + np.array([-1, 1]) * min(sums["rim"] / 1e6, mm2)
     if sums["outlined"]:
         mean, square = (sums[key] / sums["outlined"] for key in ("area", "area_squared"))
-        found["glomerulus_area"] = mean, intervals.size_limits(mean, square, one["outlined"] or 1)
-    shares = {name: (sums[name], sums["region"], n) for name, n in fullest["sizes"].items()}
-    if "sclerosed" in sums:
-        shares["sclerosed_share"] = sums["sclerosed"], sums["glomeruli"], one["glomeruli"]
+        found["glomerulus_area"] = mean, intervals.size_limits(mean, square, once["outlined"] or 1)
+    shares = {name: (sums[name], sums["region"], n) for name, n in sizes.items()}
+    if _SCLEROSED_SHARE not in withheld:
+        shares[_SCLEROSED_SHARE] = sums["sclerosed"], sums["glomeruli"], once["glomeruli"]
     for name, (part, whole, size) in shares.items():
         if whole:
-            found[name] = part / whole, intervals.mean_limits(part / whole, part / whole, size)
+            share = min(part / whole, 1)
+            found[name] = share, intervals.mean_limits(share, share, size)
     scores, limits = zip(*found.values(), strict=True)
     return intervals.estimates(found, scores, np.array(limits)), sums["glomeruli"]
+
+
+def _withheld(state: StudyState) -> Callable[[Sequence[SlideState]], list[str]]:
+    """A lab that calls every outline Glomerulus has not said that none is sclerosed."""
+    lab_tells = any(entry.outlined(SCLEROSED) for entry in state.inventory.slides.values())
+
+    def can_tell(slide: SlideState) -> bool:
+        if slide.stain.is_format_1:
+            return SCLEROSED in slide.receipts["segmentation"].facts["classes"]
+        return lab_tells or not slide.entry.outlined(GLOMERULUS)
+
+    return lambda slides: [] if all(map(can_tell, slides)) else [_SCLEROSED_SHARE]
 
 
 MORPHOMETRY = SlideStep(
     assets=(
         SlideAsset(
             name="morphometry",
-            description="The count, density and size of glomeruli, and each structure's area.",
+            description="Glomeruli's count, size and sclerosis, and the cortex's area and scar.",
             group="structures",
             needs=("slide_scan", "segmentation", "structures", "cortex"),
             optional=("structures",),
             version=2,
             methods=("morphometry",),
             applies=lambda entry: not entry.crops,
-            scoring=Scoring("morphometry", "segmenter", _pool, from_glomeruli=True),
+            scoring=Scoring(
+                "morphometry", "segmenter", _pool, from_glomeruli=True, withheld=_withheld
+            ),
         ),
     ),
     run=_run,

@@ -15,7 +15,7 @@ from renal_assets.results.store import Receipt
 if TYPE_CHECKING:
     from renal_assets.study.annotations.outlines import Outlines
 
-MASK, SECTIONS = "mask.npz", "sections.npz"
+MASK, SECTIONS, LOOKS = "mask.npz", "sections.npz", "looks.npz"
 MAX_BLURRED_SHARE = 0.25
 _COLOUR_CROPS = 200
 
@@ -44,10 +44,9 @@ def _scan_crops(slide: SlideState, folder: Path) -> Receipt:
 
 
 def _scan(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
-    from renal_assets.imaging import focus, overview, pictures, reinhard, tissue
+    from renal_assets.imaging import focus, format_1, overview, pictures, reinhard, sections, tissue
     from renal_assets.imaging.damage import damage_flags
     from renal_assets.imaging.readers import Box, believable, open_slide, require_opening
-    from renal_assets.imaging.sections import Sections
 
     if slide.entry.problem:
         raise BadInputError(slide.entry.problem)
@@ -58,7 +57,8 @@ def _scan(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
     with open_slide(slide.path, slide.entry.details.mpp) as reader:
         holes: list[Box] = []
         image, mask_mpp = overview.read_overview(reader, holes)
-        found = tissue.find_tissue(image, mask_mpp)
+        find_tissue = format_1.find_tissue if slide.stain.is_format_1 else tissue.find_tissue
+        found = find_tissue(image, mask_mpp)
         mask = overview.SlideMask(found.labels, reader.bounds)
         lost = sum(width * height for *_, width, height in holes) / mask.scale.prod()
         damaged = damage_flags(lost, lost + (mask.labels == tissue.TISSUE).sum())
@@ -67,7 +67,12 @@ def _scan(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
             mask = mask.without(ignored)
         patches = overview.sample_patches(reader, mask)
     mask.save(folder / MASK)
-    Sections.find(image, mask).save(folder / SECTIONS)
+    if slide.stain.is_format_1:
+        format_1.find_sections(image, mask).save(folder / SECTIONS)
+    else:
+        pieces, _ = sections.pieces_of(mask)
+        sections.save_looks(folder / LOOKS, looks := sections.looks_of(image, pieces, mask_mpp))
+        sections.Sections.find(pieces, looks).save(folder / SECTIONS)
     thumbnail = pictures.thumbnail(image)
     pictures.save_picture(folder / THUMBNAIL, thumbnail)
     pictures.save_picture(folder / "tissue_mask.jpg", pictures.outlined(thumbnail, mask))

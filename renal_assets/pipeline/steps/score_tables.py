@@ -28,7 +28,8 @@ SLIDES = Table(
         "flags": ("VARCHAR", "Doubts, separated by commas; NULL if none. Flagged slides count."),
         "region": (
             "VARCHAR",
-            "Where tiles count: cortex (as outlined), estimated cortex, or tissue.",
+            "Where tiles count: cortex (as outlined), detected cortex or tissue. With a format-1 "
+            "detector, estimated cortex.",
         ),
         "n_tiles": ("INTEGER", "How many tiles count."),
         "n_damaged_tiles": (
@@ -148,7 +149,7 @@ def _model_rows(state: StudyState) -> list[dict[str, Any]]:
             extra |= {
                 key: card.metrics.get(key) for key in ("seed_ari", "resample_ari", "slide_ami")
             }
-            rows.append(card.model_dump(exclude={"links", "names"}) | extra)
+            rows.append(card.model_dump(exclude={"links", "names", "format"}) | extra)
     return rows
 
 
@@ -184,13 +185,20 @@ SCORE_TABLES = CohortStep(
     name="score_tables",
     description="results/renal.duckdb, swapped in whole: slides, tiles, scores, clinical, models.",
     group="cohort",
-    needs=("patient_scores", "clinical_data", "analysis_cohort", "batch_effects"),
+    needs=(
+        "serial_sections",
+        "patient_scores",
+        "clinical_data",
+        "analysis_cohort",
+        "batch_effects",
+    ),
     reads=lambda state: (
         slide_rows(state),
         _model_rows(state),
         [slide.fingerprints for slide in state.slides.values()],
     ),
     run=_run,
+    version=2,
     tables=(SLIDES, MODELS, CLUSTER_MATCHES, SEGMENTER_METRICS),
     swaps_snapshot=True,
 )

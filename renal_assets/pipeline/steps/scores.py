@@ -33,7 +33,8 @@ FEATURE: dict[str, Column] = {
         "cluster_NN: the mean probability of a glomerulus cluster. "
         "patch_NN: the mean number, of a glomerulus's 16 patches, in a patch cluster. "
         "clumping, clumping_NN, border_NN_MM, same_word_patch_um: how words are arranged. "
-        "Morphometry's density is per mm², and its area in µm².",
+        "sclerosed_share: of all glomeruli. scarred_share: of the cortex. cortex_area: in mm². "
+        "glomerulus_density: per mm². glomerulus_area: in µm².",
     ),
 }
 SCORES = Table(
@@ -102,10 +103,15 @@ def patient_scores(assets: Sequence[SlideAsset]) -> CohortStep:
                 found.setdefault(key, []).append(slide)
         return dict(sorted(found.items()))
 
+    def withheld(state: StudyState, pooled: dict[Key, list[SlideState]]) -> dict[Key, list[str]]:
+        rules = {name: own.withheld(state) for name, own in scorings.items() if own.withheld}
+        return {key: rules[key[-1]](pooled[key]) if key[-1] in rules else [] for key in pooled}
+
     def reads(state: StudyState) -> object:
+        pooled = groups(state)
         results = [
-            (key, [s.fingerprints[key[-1]] for s in slides])
-            for key, slides in groups(state).items()
+            (key, [s.fingerprints[key[-1]] for s in pooled[key]], features)
+            for key, features in withheld(state, pooled).items()
         ]
         held = [models.held.get(REFERENCE_COHORT) for models in state.sets.stains.values()]
         return results, {stain: _dumped(names_in_use(state, stain)) for stain in state.stains}, held
@@ -121,12 +127,14 @@ def patient_scores(assets: Sequence[SlideAsset]) -> CohortStep:
             for stain, models in names.items()
         }
 
+        left_out = {key: artefacts[key[2]] + own for key, own in withheld(state, pooled).items()}
+
         def pool(keys: list[Key]) -> pa.Table:
             rows = []
             for key in keys:
                 (patient, biopsy, stain, asset), slides = key, pooled[key]
                 scoring = scorings[asset]
-                estimates, count = scoring.pool(slides, artefacts[stain])
+                estimates, count = scoring.pool(slides, left_out[key])
                 shared: dict[str, Any] = {
                     "patient_id": patient or None,
                     "biopsy_id": biopsy,
@@ -142,7 +150,7 @@ def patient_scores(assets: Sequence[SlideAsset]) -> CohortStep:
             return SCORES.of_rows(rows)
 
         members = {
-            key: (_VERSION, artefacts[key[2]], [s.fingerprints[key[3]] for s in slides])
+            key: (_VERSION, left_out[key], [s.fingerprints[key[3]] for s in slides])
             for key, slides in pooled.items()
         }
         scores = pa.concat_tables(bundled(state.store, "scores", members, pool))

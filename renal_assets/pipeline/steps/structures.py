@@ -7,16 +7,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from renal_assets.errors import BadInputError, DamagedRegionError
+from renal_assets.imaging.classes import GLOMERULI as KINDS_OF_GLOMERULUS
+from renal_assets.imaging.classes import OTHER_STRUCTURES, REGIONS, SCLEROSED
 from renal_assets.pipeline.declarations import Check, SlideAsset, SlideStep
 from renal_assets.pipeline.inventory import Entry, crop_paths
 from renal_assets.pipeline.state import SlideState
 from renal_assets.pipeline.steps.scan import MASK, SECTIONS, outlines_of
-from renal_assets.pipeline.steps.segmentation import read_shapes, write_shapes
+from renal_assets.pipeline.steps.segmentation import (
+    compartments_of,
+    read_confidences,
+    read_shapes,
+    write_shapes,
+)
 from renal_assets.results.layout import THUMBNAIL
 from renal_assets.results.store import Receipt
 from renal_assets.results.tables import Table
-from renal_assets.study.annotations.classes import GLOMERULI as KINDS_OF_GLOMERULUS
-from renal_assets.study.annotations.classes import OTHER_STRUCTURES
 
 if TYPE_CHECKING:
     from renal_assets.imaging.glomeruli import Glomerulus
@@ -32,7 +37,7 @@ GLOMERULI = Table(
     {
         "glomerulus_id": ("VARCHAR", "A crop's file stem; otherwise made of x and y."),
         "source": ("VARCHAR", "annotation, crop, or detector, which nobody has reviewed."),
-        "structure": ("VARCHAR", "glomerulus, or sclerosed_glomerulus if it was marked so."),
+        "structure": ("VARCHAR", "glomerulus, or sclerosed_glomerulus if marked or found so."),
         "x": ("DOUBLE", "Its centre, in level-0 pixels of the slide."),
         "y": ("DOUBLE", "Its centre, in level-0 pixels of the slide."),
         "area_um2": ("DOUBLE", "The outline's area in square microns; NULL for a point."),
@@ -43,6 +48,8 @@ GLOMERULI = Table(
         "probability": ("DOUBLE", "The classifier's probability of that cluster."),
         "model_id": ("VARCHAR", "The glomerulus model."),
         "crop_index": ("INTEGER", "Its row in the slide's crop_store, from 0."),
+        "confidence": ("DOUBLE", "The tissue model's probability that its find is a glomerulus."),
+        "piece": ("INTEGER", "The piece of tissue that it lies on, as in the table sections."),
     },
 )
 OUTLINES_LEFT_OUT = Table(
@@ -70,8 +77,8 @@ def _from_crops(slide: SlideState) -> list[Row]:
 
 def _glomeruli(
     slide: SlideState, outlines: "Outlines", found: "Shapes", mask: "SlideMask"
-) -> tuple[list["Glomerulus"], list["Glomerulus"], bool]:
-    """Those that are marked, those that are added to them, and whether many more were found."""
+) -> tuple[list["Glomerulus"], list["Glomerulus"], list[str]]:
+    """Those that are marked, those that are added to them, and any flags."""
     import shapely
 
     from renal_assets.imaging.glomeruli import screen
@@ -84,6 +91,9 @@ def _glomeruli(
         )
         for shapes in (outlines.shapes, found)
     )
+    if not slide.stain.is_format_1:
+        shapely.prepare(cortex := compartments_of(slide, outlines, found, mask).cortex)
+        finds = [one for one in finds if cortex.intersects(one.geometry)]
     taken = shapely.STRtree([one.geometry for one in marked])
     reviewed = outlines.area("complete") or shapely.Polygon()
     new = [
@@ -96,8 +106,15 @@ def _glomeruli(
         )
     ]
     if not marked or slide.study.settings.segmenter.add_to_annotations:
-        return marked, new, False
-    return marked, [], len(new) >= max(3, len(marked) / 2)
+        return marked, new, []
+    scars = [one.geometry.centroid for one in finds if one.structure == SCLEROSED]
+    unchecked = sum(not reviewed.intersects(centre) for centre in scars)
+    flags = {
+        "more_glomeruli_found": len(new) >= max(3, len(marked) / 2),
+        "sclerosis_unmarked": SCLEROSED not in outlines.shapes
+        and unchecked >= max(2, len(marked) / 10),
+    }
+    return marked, [], [flag for flag in flags if flags[flag]]
 
 
 def _with_damage_marked(slide: SlideState, glomeruli: list["Glomerulus"]) -> list["Glomerulus"]:
@@ -139,7 +156,7 @@ def _from_outlines(slide: SlideState, folder: Path) -> tuple[list[Row], list[Row
 
     scan, outlines = slide.result("slide_scan"), outlines_of(slide)
     mask, found = SlideMask.load(scan / MASK), read_shapes(slide.result("segmentation"))
-    marked, added, many_more = _glomeruli(slide, outlines, found, mask)
+    marked, added, flags = _glomeruli(slide, outlines, found, mask)
     marked, added = _with_damage_marked(slide, marked), _with_damage_marked(slide, added)
     write_shapes(folder, _other_structures(outlines, found))
     colours = [(one.geometry, pictures.ORANGE if one.problem else pictures.GREEN) for one in marked]
@@ -152,21 +169,19 @@ def _from_outlines(slide: SlideState, folder: Path) -> tuple[list[Row], list[Row
     sections, (across, down) = Sections.load(scan / SECTIONS), slide.facts["pixel_size"]
     pieces = [sections.piece_under(one.geometry.bounds, mask) for one, _ in used]
     numbers, counted = sections.numbers(), sections.counted(pieces)
-    rows, times = [], Counter[str]()
+    rows, times, confidences = [], Counter[str](), read_confidences(slide.result("segmentation"))
     for (one, source), piece in zip(used, pieces, strict=True):
         row = _centre(one) | {"source": source, "structure": one.structure}
         times[name := f"x{row['x']:.0f}_y{row['y']:.0f}"] += 1
         row["glomerulus_id"] = name if times[name] == 1 else f"{name}_{times[name]}"
         row |= {"area_um2": one.geometry.area * across * down or None, "outline": one.geometry.wkt}
-        rows.append(row | {"section": int(numbers[piece]), "counted": bool(counted[piece])})
+        row["confidence"] = confidences.get(one.geometry.wkt) if source == "detector" else None
+        row |= {"piece": piece, "section": int(numbers[piece]), "counted": bool(counted[piece])}
+        rows.append(row)
     left_out = [
         _centre(one) | {"reason": f"It {one.problem}."} for one in marked + added if one.problem
     ]
-    return (
-        rows,
-        left_out,
-        ["outlines_left_out"] * bool(left_out) + ["more_glomeruli_found"] * many_more,
-    )
+    return rows, left_out, ["outlines_left_out"] * bool(left_out) + flags
 
 
 def _centre(glomerulus: "Glomerulus") -> Row:
@@ -206,6 +221,10 @@ STRUCTURES = SlideStep(
                 include={"add_to_annotations"}
             ),
             reads=_reads,
+            since_format_2=lambda slide: (
+                slide.study.settings.cortex.estimate,
+                list(map(slide.entry.outlined, REGIONS)),
+            ),
             tables=(GLOMERULI, OUTLINES_LEFT_OUT),
             checks=(
                 Check(
@@ -217,6 +236,9 @@ STRUCTURES = SlideStep(
                     "all_marked",
                     "more_glomeruli_found",
                     "The segmenter finds few unmarked glomeruli.",
+                ),
+                Check(
+                    "sclerosis_marked", "sclerosis_unmarked", "Found sclerosis is marked as such."
                 ),
                 Check(
                     "enough_glomeruli", "few_glomeruli", f"One section has {MIN_GLOMERULI} or more."

@@ -94,6 +94,8 @@ def _assign_words(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, R
     if not len(rows):
         raise BadInputError(
             "No tissue tile lies inside the Cortex outline. Was it drawn on this slide?"
+            if slide.entry.outlined("cortex")
+            else "The cortex is too small to hold a tile. If there is more, outline it as Cortex."
         )
     folder, arrays = folders["tile_words"], slide.model("visual_dictionary").arrays
     stored = open_embeddings(slide.result("tile_embeddings"))
@@ -137,7 +139,7 @@ def kept_words(slides: Sequence[SlideState], artefacts: Collection[str]) -> NDAr
 
 
 def _pool(slides: Sequence[SlideState], artefacts: Collection[str]) -> Pooled:
-    """A biopsy's slides of one stain are levels of one block, so the fullest sets the interval."""
+    """A biopsy's slides may be levels of one core, so the fullest alone sets the interval."""
     from renal_assets.clustering.word_scores import share_estimates
 
     order, blocks = slides[0].model("visual_dictionary").facts["order"], []

@@ -1,4 +1,4 @@
-// Pan and zoom on each slide, with words and glomeruli drawn over it. Places are level-0 pixels.
+// Pan and zoom on each slide, with words, compartments and glomeruli drawn over it. Places are level-0 pixels.
 (() => {
   function open(section) {
     const slide = window.renal[section.dataset.slide], present = new Set(slide.present);
@@ -42,16 +42,27 @@
         pen.fillStyle = words.get(word);
         pen.fillRect(...onScreen(x, y), width * across, height * down);
       }
+      pen.globalAlpha = 0.35;
+      for (const { dataset } of isOn("compartments") ? section.querySelectorAll("[data-compartment]") : []) {
+        pen.beginPath();
+        for (const ring of slide.compartments[dataset.compartment] ?? []) {
+          ring.forEach((point, index) => pen[index ? "lineTo" : "moveTo"](...onScreen(...point)));
+        }
+        pen.fillStyle = dataset.colour;
+        pen.fill("evenodd");
+      }
       pen.globalAlpha = 1;
       const clusters = colours("[data-cluster]", (node) => node.value, "cluster");
       const stroke = (colour) => {
         for ([pen.strokeStyle, pen.lineWidth] of [["#fff", 4.5], [colour, 2.5]]) pen.stroke();
       };
-      for (const [cluster, outline] of isOn("glomeruli") ? slide.glomeruli : []) {
+      for (const [cluster, outline, isSclerosed] of isOn("glomeruli") ? slide.glomeruli : []) {
+        pen.setLineDash(isSclerosed ? [5, 5] : []);
         pen.beginPath();
         for (const point of outline) pen.lineTo(...onScreen(...point));
         stroke(clusters.get(cluster) ?? "#009e73");
       }
+      pen.setLineDash([]);
       if (marked) {
         pen.beginPath();
         pen.rect(...onScreen(marked.x - marked.size / 2, marked.y - marked.size / 2), marked.size * across, marked.size * down);

@@ -4,10 +4,13 @@ import re
 import unicodedata
 from collections.abc import Mapping
 
-GLOMERULI = ("glomerulus", "sclerosed_glomerulus")
-OTHER_STRUCTURES = ("arteriole", "tubule", "interstitium")
 _NAMES = {
     "cortex": "(renal |kidney )?cortex",
+    "preserved_cortex": "preserved cortex",
+    "scarred_cortex": "(scarred|fibrotic|atrophic) cortex|ifta",
+    "medulla": "(renal |kidney |inner |outer )?medulla",
+    "other_tissue": "other tissue|fat|muscle|tumou?r",
+    "no_tissue": "no tissue",
     "ignore": "ignored?|exclude",
     "complete": "complete|fully annotated",
     "sclerosed_glomerulus": "gsg|(global(ly)? )?(sclero[st](ed|ic)|obsolescent) glom\\w*"

@@ -8,16 +8,8 @@ from typing import Any
 import shapely
 from shapely.geometry import mapping, shape
 
+from renal_assets.imaging.classes import COLOURS
 from renal_assets.study.annotations.shapes import Shape, enclosed, finite, valid
-
-_COLOURS = {
-    "glomerulus": (0, 158, 115),
-    "sclerosed_glomerulus": (213, 94, 0),
-    "arteriole": (204, 121, 167),
-    "tubule": (86, 180, 233),
-    "interstitium": (240, 228, 66),
-    "cortex": (0, 114, 178),
-} | dict.fromkeys(("complete", "ignore", "other"), (128, 128, 128))
 
 
 def read_geojson(data: bytes) -> Iterator[Shape]:
@@ -42,7 +34,7 @@ def qupath_feature(
     moved = shapely.transform(geometry, lambda points: (points - origin).round(2))
     classification = {
         "name": name if colour else name.replace("_", " ").capitalize(),
-        "color": list(colour or _COLOURS[name]),
+        "color": list(colour or COLOURS[name]),
     }
     properties = {"objectType": "annotation", "classification": classification} | more
     return {"type": "Feature", "geometry": mapping(valid(moved)), "properties": properties}

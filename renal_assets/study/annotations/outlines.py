@@ -13,6 +13,7 @@ from shapely import affinity
 from shapely.errors import ShapelyError
 
 from renal_assets.errors import BadInputError
+from renal_assets.imaging.classes import COMPARTMENTS
 from renal_assets.study.annotations.classes import structure_of
 from renal_assets.study.annotations.geojson import read_geojson
 from renal_assets.study.annotations.shapes import Frame
@@ -75,11 +76,11 @@ def read_outlines(path: Path | None, classes: Mapping[str, str]) -> Outlines:
     shapes, unknown = defaultdict(list), Counter[str]()
     for shape in drawn:
         structure = structure_of(shape.labels, classes)
-        if structure is None:
+        if structure is None or (structure in COMPARTMENTS and not shape.geometry.area > 0):
             unknown[next(filter(None, shape.labels), "")] += 1
         elif structure in ("cortex", "ignore", "complete") and not shape.geometry.area > 0:
             raise BadInputError(
-                f"{path.name} has a line or point of class {structure.title()}. "
+                f"{path.name} has a line or point of class {structure.capitalize()}. "
                 "Draw it as a closed area."
             )
         elif structure != "unused":

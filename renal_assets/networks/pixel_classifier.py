@@ -1,0 +1,58 @@
+"""What every network that classes pixels has in common."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from renal_assets.networks.devices import autocast
+
+
+class PixelClassifier(nn.Module):
+    """Maps (n, height, width, 3) RGB to (n, classes, rows, columns) logits, at any resolution.
+
+    Attributes:
+        heads: How many classes each softmax has. They lie side by side in the logits.
+        stride: An image's sides are multiples of it.
+    """
+
+    stride: ClassVar[int]
+    backbone: Any
+
+    def __init__(self, heads: tuple[int, ...]) -> None:
+        super().__init__()
+        self.heads = heads
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def learning_rates(self) -> list[tuple[nn.Module, float]]:
+        """The parts that are trained, each with its peak rate."""
+        raise NotImplementedError
+
+    def with_weights(self, arrays: Mapping[str, NDArray[Any]], prefix: str = "") -> Self:
+        """Take its weights from `arrays`, where each name starts with `prefix`."""
+        own = self.state_dict()
+        floats = [name for name, tensor in own.items() if tensor.is_floating_point()]
+        self.load_state_dict(own | {name: torch.tensor(arrays[prefix + name]) for name in floats})
+        return self
+
+    def arrays(self, prefix: str = "") -> dict[str, NDArray[np.float16]]:
+        """The weights at half precision, which is what is stored and used."""
+        floats = {k: v for k, v in self.state_dict().items() if v.is_floating_point()}
+        return {prefix + k: v.cpu().half().contiguous().numpy() for k, v in floats.items()}
+
+    def on(self, device: torch.device) -> Self:
+        self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return self.eval()
+
+    def probabilities(self, image: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """(classes, rows, columns) for an RGB image."""
+        with torch.inference_mode(), autocast(self.device):
+            logits: torch.Tensor = self(torch.from_numpy(image)[None].to(self.device))
+        heads = torch.split(logits[0], list(self.heads))
+        return torch.cat([head.softmax(dim=0) for head in heads]).cpu().numpy()
