@@ -73,7 +73,7 @@ def fitted(work: Path, name: str) -> Path:
     """A copy of the demo's slides, scored under the default settings."""
     if not (base := work / "base").exists():
         make_demo_study(base)
-        configure(base)
+        configure(base, "cortex.estimate = false")  # the added drawings have no outlines
         timed("run", base)
     shutil.rmtree(work / name, ignore_errors=True)
     shutil.copytree(base, work / name)

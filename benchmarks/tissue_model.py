@@ -64,7 +64,11 @@ class Bench:
     @functools.cached_property
     def network(self) -> TissueNetwork:
         arrays = read_model(self.weights).arrays
-        return TissueNetwork(TISSUE_SIZES).with_weights(arrays, TISSUE_PREFIX).on(choose_device())
+        return (
+            TissueNetwork(TISSUE_SIZES)
+            .with_weights(arrays, TISSUE_PREFIX)
+            .frozen_on(choose_device())
+        )
 
     def maps(self, path: Path, mpp: float | None) -> tuple[SlideMask, tissue_map.TissueMap]:
         at = read_model(self.weights).facts["tissue_mpp"]

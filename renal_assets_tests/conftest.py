@@ -4,6 +4,14 @@ import pytest
 
 from renal_assets_tests.support import SETTINGS, put_slide, renal
 
+SLOWEST = ("report", "structures", "survival", "statistics", "glomeruli", "tissue_model", "daemon")
+
+
+def pytest_collection_modifyitems(items):
+    """Long files start first, so that neither core is left waiting for the other at the end."""
+    places = {f"test_{name}": place for place, name in enumerate(SLOWEST)}
+    items.sort(key=lambda item: (places.get(item.path.stem, len(places)), item.path))
+
 
 @pytest.fixture(scope="session")
 def fitted_study(tmp_path_factory):
@@ -22,3 +30,9 @@ def fitted_study(tmp_path_factory):
 def study(fitted_study, tmp_path):
     """A copy of the fitted study to change, in a folder with an awkward name."""
     return shutil.copytree(fitted_study, tmp_path / "it's a [study]", symlinks=True)
+
+
+@pytest.fixture
+def without_figures(monkeypatch):
+    """For tests of what is redone and when. Drawing would take an eighth of their time."""
+    monkeypatch.setattr("renal_assets.report.drawing.Figures.add", lambda *_: None)

@@ -18,8 +18,8 @@ from renal_assets.study.annotations.geojson import qupath_feature, write_geojson
 
 REPOSITORY = Path(__file__).parents[1]
 ALL_TISSUE = "[cortex]\nestimate = false\n"  # the tissue model knows no drawings
-SETTINGS = f"methods = ['words']\n{ALL_TISSUE}[tiles]\nsize = 64\nmpp = 1.0\n"
-SETTINGS += "[words]\nk = 4\n[ingest]\nsettle_seconds = 0\n"
+SETTINGS = "methods = ['words']\n[tiles]\nsize = 64\nmpp = 1.0\n"
+SETTINGS += f"[words]\nk = 4\n{ALL_TISSUE}[ingest]\nsettle_seconds = 0\n"
 SLIDE_ASSETS = {
     "slide_scan",
     "normalized_tiles",

@@ -2,7 +2,7 @@
 
     python -m training.retrain DATA [--out FILE] [--steps N] [--without PATIENT...]
 
-DATA holds the slides under the names in slides.csv. An interrupted run goes on from its checkpoint.
+README.md says what DATA holds. An interrupted run goes on from its checkpoint.
 """
 
 import argparse
@@ -22,17 +22,19 @@ from renal_assets.results.models import Model, model_bytes, read_model
 from training.labelled_slides import labelled_slides
 
 SHIPPED = Path(__file__).parents[1] / "renal_assets" / "networks" / "tissue_model.safetensors"
-MPP, STEPS = 3.0, 8000
+MPP, STEPS = 3.0, 6000
 
 
 def retrain(
     data: Path, out: Path, steps: int, without: list[str], start_from: Path | None, seed: int
 ) -> None:
-    slides = [
-        slide.for_training()
-        for slide in labelled_slides(data)
-        if slide.use != "test" and slide.patient_id not in without
-    ]
+    chosen = [s for s in labelled_slides(data) if s.use != "test" and s.patient_id not in without]
+    if missing := sorted({slide.patient_id for slide in chosen if not slide.prepare(data)}):
+        raise SystemExit(
+            f"Some slides are not in {data}. Get them as training/README.md says, or add: "
+            f"--without {' '.join([*without, *missing])}"
+        )
+    slides = [slide.for_training() for slide in chosen]
     torch.manual_seed(seed)
     network = TissueNetwork(TISSUE_SIZES)
     if start_from:

@@ -9,7 +9,7 @@ import shapely
 from renal_assets.imaging import classes
 from renal_assets.imaging.compartments import Compartments
 from renal_assets.imaging.overview import SlideMask
-from renal_assets.imaging.polygons import parts_of
+from renal_assets.imaging.polygons import area_of, parts_of
 from renal_assets.imaging.segmentation import matches
 from renal_assets.imaging.training_slides import COMPLETE, IGNORE
 
@@ -26,10 +26,10 @@ def tally(
 ) -> Counts:
     """For these classes, areas in µm² and counts of glomeruli: drawn, found and in common.
     Only where the outlines settle the class is anything counted."""
-    complete, ignored = (shapely.union_all(drawn.get(name, [])) for name in (COMPLETE, IGNORE))
+    complete, ignored = (area_of(drawn.get(name, [])) for name in (COMPLETE, IGNORE))
     theirs, marked = {}, shapely.Polygon()
     for name in reversed(classes.STRUCTURES):
-        theirs[name] = shapely.union_all(drawn.get(name, [])) - marked
+        theirs[name] = area_of(drawn.get(name, [])) - marked
         marked |= theirs[name]
     counts, unit, checked = Counts(), float(np.prod(pixel_size)), (marked | complete) - ignored
     if classes.SCLEROSED not in names:  # then Glomerulus stands for both kinds
@@ -37,7 +37,7 @@ def tally(
         found = {**found, classes.GLOMERULUS: either, classes.SCLEROSED: []}
     for name in (name for name in classes.STRUCTURES[1:] if name in names):
         known = checked if name in classes.GLOMERULI or name in drawn else marked - ignored
-        ours = shapely.union_all(shapely.make_valid(found.get(name, []))) & known
+        ours = area_of(area_of(shapely.make_valid(found.get(name, []))) & known)
         areas = {"drawn": theirs[name] & known, "found": ours, "both": ours & theirs[name]}
         counts.update({(name, key): round(area.area * unit) for key, area in areas.items()})
     for key, pixels in _compartments(drawn, found, mask, pixel_size[0]):
@@ -61,7 +61,7 @@ def _compartments(
     """In the mask's pixels, on the tissue that has an outline of any compartment."""
     if not (outlined := [one for name in classes.REGIONS for one in drawn.get(name, ())]):
         return
-    known = mask.tissue_in(shapely.union_all([*outlined, *drawn.get(COMPLETE, ())]))
+    known = mask.tissue_in(area_of([*outlined, *drawn.get(COMPLETE, ())]))
     theirs = Compartments.of({}, drawn, mask, mpp, detect=True).by_name()
     ours = Compartments.of(found, {}, mask, mpp, detect=True).by_name()
     for name in (name for name in theirs if name in drawn):

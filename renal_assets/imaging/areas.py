@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from renal_assets.imaging.overview import SlideMask
-from renal_assets.imaging.polygons import paint, traced
+from renal_assets.imaging.polygons import area_of, paint, traced
 from renal_assets.statistics.intervals import BLOCKS, compact_blocks, effective_sizes
 
 RIM_UM = 75
@@ -35,13 +35,13 @@ class Areas:
         for piece, (rows, columns) in enumerate(ndimage.find_objects(self.pieces), start=1):
             corner = self.mask.bounds[:2] + scale * (columns.start, rows.start)
             parts = traced(self.pieces[rows, columns] == piece, corner, scale)
-            whole = shapely.union_all(shapely.buffer(parts, scale.mean() / 2, quad_segs=1))
-            regions.append(whole if self.cortex is None else whole & self.cortex)
+            whole = area_of(shapely.buffer(parts, scale.mean() / 2, quad_segs=1))
+            regions.append(whole if self.cortex is None else area_of(whole & self.cortex))
         return regions
 
     def by_piece(self, covers: Mapping[str, shapely.Geometry]) -> list[Counter[str]]:
         """In µm²: each piece's `region`, the `rim` of that, and how much lies in each cover."""
-        inside = self._painted(self._regions)
+        inside = self._painted(self._regions) & (self.pieces > 0)
         depth = cv2.distanceTransform(np.pad(inside, 1), cv2.DIST_L2, 3)[1:-1, 1:-1]
         unit, mask_mpp = float(np.prod(self.pixel_size)), self.mask.scale[0] * self.pixel_size[0]
         on_rim = self.pieces[(inside > 0) & (depth * mask_mpp <= RIM_UM)]
@@ -60,7 +60,7 @@ class Areas:
         The covers do not overlap."""
         if not covers:
             return {}
-        region = shapely.union_all(np.array(self._regions)[standing])
+        region = area_of(np.array(self._regions)[standing])
         classes = self._painted([region])
         for number, cover in enumerate(covers.values(), start=2):
             paint(classes, [cover & region], self.mask.bounds[:2], self.mask.scale, number)

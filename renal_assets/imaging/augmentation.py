@@ -26,12 +26,20 @@ _MATRIX_DYES = (
 _STAINED, _MAX_GAIN = 0.08, 3.5
 
 
-def restained(image: Pixels, random: np.random.Generator) -> Pixels:
-    """The image with other dyes, strength, contrast, focus, glass and compression."""
+def restained(
+    image: Pixels, matrix_shares: NDArray[Any], matrix_is_pale: bool, random: np.random.Generator
+) -> Pixels:
+    """The image with other dyes, strength, contrast, focus, glass and compression.
+
+    Args:
+        matrix_shares: (height, width), about how much of the tissue there is collagen.
+        matrix_is_pale: Whether that holds less counterstain than cells do, as in H&E.
+    """
     density = _at_strength(cv2.LUT(image, DENSITY), 0.55)
     if random.random() < 0.5:
         stains = Stains.of(_lit(density[::2, ::2], 255), (255, 255, 255))
-        density = _in_other_dyes(density, stains, random) if stains else density
+        if stains:
+            density = _in_other_dyes(density, stains, matrix_shares, matrix_is_pale, random)
     mixing = np.eye(3) + random.normal(0, 0.1, (3, 3))
     if random.random() < 0.08:
         mixing = mixing[random.permutation(3)]
@@ -82,20 +90,23 @@ def _at_strength(density: NDArray[Any], mean: float) -> NDArray[Any]:
 
 
 def _in_other_dyes(
-    density: NDArray[Any], stains: Stains, random: np.random.Generator
+    density: NDArray[Any],
+    stains: Stains,
+    matrix_shares: NDArray[Any],
+    matrix_is_pale: bool,
+    random: np.random.Generator,
 ) -> NDArray[Any]:
     """Nuclei stay nuclei. Cytoplasm and matrix, told apart by how much counterstain they hold,
-    each get a dye of their own. Matrix holds more in PAS, and less in H&E."""
+    each get a dye of their own."""
     amounts = cv2.transform(density, (np.linalg.pinv(stains.vectors) / stains.strengths).T).clip(0)
     nuclear, counter = amounts[..., 0], amounts[..., 1]
     stained = density[::3, ::3].mean(axis=2) > _STAINED
-    low, middle, high = np.quantile(
-        counter[::3, ::3][stained], random.uniform(0.3, 0.7) + np.array([-0.2, 0, 0.2])
-    )
     smooth = cv2.GaussianBlur(counter, (0, 0), random.uniform(0.3, 1))
-    is_matrix = ((smooth - middle) / (high - low + 1e-3) + 0.5).clip(0, 1)
-    if random.random() < 0.35:
-        is_matrix = 1 - is_matrix
+    steps = np.linspace(0, 1, 11)
+    levels = np.quantile(smooth[::3, ::3][stained], steps)
+    ranks, middle = np.interp(smooth, levels, steps[::-1] if matrix_is_pale else steps), levels[5]
+    shares = cv2.blur(matrix_shares, (15, 15)) + random.uniform(-0.15, 0.15)
+    is_matrix = ((ranks - 1 + shares) / 0.3 + 0.5).clip(0, 1)
     held = (counter / (middle + 0.05)).clip(0, 2) ** random.uniform(0.5, 1)
     layers = [
         nuclear ** random.uniform(1, 2.2) * random.uniform(0.4, 1.8),

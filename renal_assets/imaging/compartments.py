@@ -8,6 +8,7 @@ import shapely
 
 from renal_assets.imaging import classes
 from renal_assets.imaging.overview import SlideMask
+from renal_assets.imaging.polygons import area_of
 
 Geometries = Mapping[str, Sequence[shapely.Geometry]]
 _COLLAR_UM = 150
@@ -39,10 +40,10 @@ class Compartments:
         A `Cortex` outline is the whole of the cortex. The finer classes only correct what they
         cover, except in a Complete area, where they are all that there is of cortex and scar.
         """
-        ours = {name: shapely.union_all(found.get(name, [])) for name in classes.REGIONS}
-        theirs = {name: shapely.union_all(drawn.get(name, [])) for name in classes.REGIONS}
-        outlined = shapely.union_all([theirs[name] for name in _CORTICAL])
-        checked = shapely.union_all(drawn.get("complete", []))
+        ours = {name: area_of(found.get(name, [])) for name in classes.REGIONS}
+        theirs = {name: area_of(drawn.get(name, [])) for name in classes.REGIONS}
+        outlined = area_of([theirs[name] for name in _CORTICAL])
+        checked = area_of(drawn.get("complete", []))
         region, missed = "cortex", 0
         if classes.CORTEX in drawn:
             cortex = outlined
@@ -53,7 +54,7 @@ class Compartments:
             shapely.prepare(ours[classes.CORTEX])
             outside = marks[~shapely.intersects(ours[classes.CORTEX], marks)]
             collars = shapely.buffer(outside, _COLLAR_UM / mpp)
-            cortex = shapely.union_all([ours[classes.CORTEX], *collars])
+            cortex = area_of([ours[classes.CORTEX], *collars])
             cortex = (cortex - checked if classes.PRESERVED in drawn else cortex) | outlined
             region, missed = "detected cortex", len(outside)
         else:
@@ -70,7 +71,7 @@ class Compartments:
                 (classes.OTHER_TISSUE, classes.MEDULLA),
             )
         )
-        return cls(cortex, scarred & cortex, medulla, other, region, missed)
+        return cls(cortex, area_of(scarred & cortex), medulla, other, region, missed)
 
     def by_name(self) -> dict[str, shapely.Geometry]:
         """Under the classes of outline that would give them again."""

@@ -15,8 +15,13 @@ _MAX_NECK = 0.75
 
 def parts_of(geometry: Any) -> list[shapely.Polygon]:
     """The polygons in a geometry, or in an array of them."""
-    parts = shapely.get_parts(shapely.get_parts(geometry))
+    parts = shapely.get_parts(shapely.get_parts(np.asarray(geometry, object)))
     return [part for part in parts if part.geom_type == "Polygon" and not part.is_empty]
+
+
+def area_of(geometry: Any) -> shapely.Geometry:
+    """The union of its polygons. GEOS cannot overlay a collection with stray lines in it."""
+    return shapely.MultiPolygon(parts_of(shapely.union_all(parts_of(geometry))))
 
 
 def paint(

@@ -23,6 +23,8 @@ COMPLETE, IGNORE = "complete", "ignore"
 _MAX_SCALE, _MAX_STRETCH = 1.6, 1.2
 _EDGE_SHARE, _SPLICE_SHARE, _PATCHY_SHARE = 0.25, 0.12, 0.45
 _SPOT_PIXELS, _SMALL_AREA = 4, 400
+_USUAL_MATRIX_SHARE = 0.45
+_MATRIX_SHARES = {classes.PRESERVED: 0.25, classes.SCARRED: 0.65, classes.SCLEROSED: 0.75}
 _RIVALS = {classes.PRESERVED: classes.SCARRED, classes.SCARRED: classes.PRESERVED}
 _HOW_OFTEN = {classes.GLOMERULUS: 2.5, classes.SCLEROSED: 2} | dict.fromkeys(_RIVALS, 1.5)
 _HOW_OFTEN |= {classes.CORTEX: 0.3, classes.NO_TISSUE: 0.2, classes.OTHER_TISSUE: 1.3}
@@ -41,7 +43,9 @@ class TrainingSlide:
         mask: SlideMask,
         glass: tuple[float, float, float],
         outlines: Mapping[str, Sequence[shapely.Geometry]],
+        stain: str,
     ) -> None:
+        self.stain = stain
         self._reader, self._mask, self._glass = reader, mask, glass
         self.shapes = {name: parts for name, own in outlines.items() if (parts := parts_of(own))}
         self._trees = {name: shapely.STRtree(own) for name, own in self.shapes.items()}
@@ -153,7 +157,13 @@ class TrainingSet:
         if random.random() < _EDGE_SHARE:  # as a needle or the edge of a picture cuts tissue
             glass = np.array([255] * 3 + [1] * len(self.heads), np.uint8)
             both = np.where(torn_off(side, random), glass, both)
-        return np.dstack([restained(both[..., :3].copy(), random), both[..., 3:]])
+        image, labels = both[..., :3].copy(), both[..., 3:]
+        shares = np.full((side, side), _USUAL_MATRIX_SHARE, np.float32)
+        for head, bits in reversed(list(zip(self.heads, np.moveaxis(labels, 2, 0), strict=True))):
+            for index, name in enumerate(head):
+                if name in _MATRIX_SHARES:
+                    shares[bits == 1 << index] = _MATRIX_SHARES[name]
+        return np.dstack([restained(image, shares, slide.stain == "H&E", random), labels])
 
     @staticmethod
     def _choose_class(slides: Sequence[TrainingSlide], random: np.random.Generator) -> str:

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from renal_assets.networks.devices import autocast
+from renal_assets.networks.devices import autocast, fast_dtype
 
 
 class PixelClassifier(nn.Module):
@@ -49,6 +49,13 @@ class PixelClassifier(nn.Module):
     def on(self, device: torch.device) -> Self:
         self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         return self.eval()
+
+    def frozen_on(self, device: torch.device) -> Self:
+        """For prediction only. Autocast would narrow these weights again for every block."""
+        for layer in self.modules():
+            if isinstance(layer, nn.Linear):
+                layer.to(fast_dtype(device))
+        return self.requires_grad_(False).on(device)
 
     def probabilities(self, image: NDArray[np.uint8]) -> NDArray[np.float32]:
         """(classes, rows, columns) for an RGB image."""

@@ -23,7 +23,9 @@ class TissueNetwork(PixelClassifier):
 
     def __init__(self, heads: tuple[int, ...]) -> None:
         super().__init__(heads)
-        self.backbone: Any = timm.create_model(BACKBONE, num_classes=0, depth=_DEPTH)
+        self.backbone: Any = timm.create_model(
+            BACKBONE, num_classes=0, depth=_DEPTH, weight_init="skip"
+        )
         self.objects = nn.Sequential(
             nn.Conv2d(_WIDTH, _DETAIL * _UPSAMPLING**2, 1),
             nn.PixelShuffle(_UPSAMPLING),

@@ -109,4 +109,4 @@ def _network(
     weights: Path, device: str, kind: type[PixelClassifier], heads: tuple[int, ...], prefix: str
 ) -> PixelClassifier:
     network = kind(heads).with_weights(safetensors.numpy.load_file(weights), prefix)
-    return network.on(device_for(device))
+    return network.frozen_on(device_for(device))

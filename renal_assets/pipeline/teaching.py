@@ -54,7 +54,8 @@ class _Annotated:
         slide = self.state
         source = slide.path, slide.entry.details.mpp, slide.entry.signature
         reader = functools.partial(shared_slide, *source)
-        return TrainingSlide(reader, self.mask, slide.facts["glass"], self.shapes)
+        glass, stain = slide.facts["glass"], slide.entry.details.stain
+        return TrainingSlide(reader, self.mask, glass, self.shapes, stain)
 
 
 def _annotated(slide: SlideState) -> _Annotated:

@@ -27,8 +27,9 @@ MEANINGS = {
     "patches": "Each glomerulus is cut into 16 patches. A cluster's score is how many of the 16 "
     "belong to it, on average.",
     "morphometry": "Measured on one section of each core. The sclerosed share is of all glomeruli. "
-    "The scarred share is of the cortex, and is no IFTA grade. Cortex area is in mm², density is "
-    "per mm², and a glomerulus's area is in µm².",
+    "The scarred share is of the cortex, and is no IFTA grade: unless you outline the scars, it "
+    "misses most mild and moderate scarring, above all in PAS and silver. Cortex area is in mm², "
+    "density is per mm², and a glomerulus's area is in µm².",
 }
 
 

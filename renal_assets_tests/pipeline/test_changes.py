@@ -5,6 +5,8 @@ import shutil
 import threading
 import time
 
+import pytest
+
 from renal_assets.pipeline.inventory import take_inventory
 from renal_assets.study.folder import Study
 from renal_assets_tests.imaging import formats
@@ -23,6 +25,8 @@ from renal_assets_tests.support import (
     small_core,
     statuses,
 )
+
+pytestmark = pytest.mark.usefixtures("without_figures")
 
 
 def test_a_new_slide_takes_one_run_and_moves_no_other_score(study):
@@ -138,13 +142,13 @@ def test_each_stain_has_its_own_models_and_an_excluded_slide_no_scores(study):
 
 def test_cortex_recounts_and_ignore_rescans(study):
     log, path = EventLog(study), study / "annotations" / "a.geojson"
-    annotate(path, Tumour=(300, 300, 400, 400))
+    annotate(path, Note=(300, 300, 400, 400))
     assert renal("run", study) == 0
     assert log.new_for_slides() == set()
 
     annotate(path, Cortex=(0, 0, 1024, 5000))
     assert renal("run", study) == 0
-    assert log.new_for_slides() == for_slides(["cortex", "tile_words"], "a")
+    assert log.new_for_slides() == for_slides(["structures", "cortex", "tile_words"], "a")
     assert rows(study, "SELECT max(x + size) FROM tiles WHERE slide_id = 'a'") == [(1024,)]
     assert rows(study, "SELECT region, flags FROM slides LIMIT 2") == [
         ("cortex", "few_glomeruli, few_tiles"),

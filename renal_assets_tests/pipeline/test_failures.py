@@ -13,6 +13,7 @@ from renal_assets.demo.biopsy import draw_biopsy, write_slide
 from renal_assets.imaging import overview
 from renal_assets_tests.imaging import formats
 from renal_assets_tests.support import (
+    ALL_TISSUE,
     EventLog,
     annotate,
     edit,
@@ -25,6 +26,8 @@ from renal_assets_tests.support import (
     small_core,
     statuses,
 )
+
+pytestmark = pytest.mark.usefixtures("without_figures")
 
 
 def test_bad_slides_fail_alone_and_are_not_tried_again(study, capsys):
@@ -137,7 +140,9 @@ def test_an_empty_slides_folder_changes_nothing(study):
 
 def test_real_formats(tmp_path):
     (tmp_path / "slides").symlink_to(shared("data/formats/slides"))
-    (tmp_path / "study.toml").write_text("[words]\nk = 4\n[ingest]\nsettle_seconds = 0\n")
+    (tmp_path / "study.toml").write_text(
+        f"{ALL_TISSUE}[words]\nk = 4\n[ingest]\nsettle_seconds = 0\n"
+    )
     assert renal("run", tmp_path) == 1
     [(name, error)] = rows(tmp_path, "SELECT slide_id, error FROM slides WHERE status != 'ok'")
     assert "TRITC" in name

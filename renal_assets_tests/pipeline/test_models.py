@@ -19,6 +19,8 @@ from renal_assets_tests.support import (
     scores,
 )
 
+pytestmark = pytest.mark.usefixtures("without_figures")
+
 FITTED = "SELECT kind, n_slides FROM models WHERE active AND n_slides > 0 ORDER BY kind"
 
 

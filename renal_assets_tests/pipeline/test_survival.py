@@ -24,6 +24,8 @@ from renal_assets_tests.support import (
     statuses,
 )
 
+pytestmark = pytest.mark.usefixtures("without_figures")
+
 KILLS = int(os.environ.get("RENAL_KILLS", "2"))
 
 

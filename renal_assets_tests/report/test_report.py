@@ -73,8 +73,11 @@ def test_the_demo_finds_what_was_planted(demo):
         f"JOIN '{demo}/planted.csv' USING (patient_id) JOIN associations USING (method, feature) "
         "WHERE variable = 'egfr' AND p_bonferroni < 0.05 GROUP BY method, feature",
     )
-    assert {("words", -1), ("glomeruli", -1), ("patches", -1)} <= set(signs)
+    assert {("words", -1), ("glomeruli", -1), ("patches", -1), ("morphometry", -1)} <= set(signs)
     assert {sign for _, sign in signs} == {-1}
+    errors = f"abs(score - scar) FROM scores JOIN '{demo}/planted.csv' USING (patient_id)"
+    found = rows(demo, f"SELECT {errors} WHERE feature = 'scarred_share'")
+    assert (len(found), max(found)[0] < 0.03) == (24, True)
 
 
 def test_the_recipes_in_the_manual_give_rows(demo):
@@ -174,10 +177,10 @@ def test_one_slide_with_an_offset_and_no_clinical_data(tmp_path, page):
     page.click("nav >> text=Biopsies")
     page.click("td a")
     widths = []
-    for _ in range(2):
-        page.check("[name=words]")
+    for layer in ("words", "words", "compartments"):
+        page.check(f"[name={layer}]")
         tinted = stage(page)
-        page.uncheck("[name=words]")
+        page.uncheck(f"[name={layer}]")
         plain = stage(page)
         tissue, overlay = np.ptp(plain, axis=2) > 12, np.abs(tinted - plain).sum(axis=2) > 15
         assert (tissue & overlay).sum() > 0.8 * (tissue | overlay).sum()

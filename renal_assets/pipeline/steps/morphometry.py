@@ -27,6 +27,7 @@ def _run(slide: SlideState, _folders: Mapping[str, Path]) -> dict[str, Receipt]:
 
     from renal_assets.imaging.areas import Areas
     from renal_assets.imaging.overview import SlideMask
+    from renal_assets.imaging.polygons import area_of
     from renal_assets.imaging.sections import Sections
 
     scan, found = slide.result("slide_scan"), slide.result("structures")
@@ -40,7 +41,7 @@ def _run(slide: SlideState, _folders: Mapping[str, Path]) -> dict[str, Receipt]:
     if trained := [name for name in OTHER_STRUCTURES if name in classes]:
         shapes[GLOMERULUS] = list(outlines)
         for name in [GLOMERULUS, *trained]:  # where outlines overlap, the earlier class stands
-            covered[f"{name}_fraction"] = shapely.union_all(shapes.get(name, [])) - taken
+            covered[f"{name}_fraction"] = area_of(shapes.get(name, [])) - taken
             taken |= covered[f"{name}_fraction"]
     scar = {"scarred_share": regions[SCARRED][0]} if is_current else {}
     areas = Areas(mask, sections.pieces, cortex, slide.facts["pixel_size"])
