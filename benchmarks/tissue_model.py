@@ -36,7 +36,7 @@ from training.labelled_slides import labelled_slides
 from training.retrain import SHIPPED
 
 GRADES = {"none": 0, "minimal": 1, "mild": 2, "moderate": 3, "severe": 4}
-PATCH_MPP, TRICHROME_MPP = 2.0, 4.0  # neither set states its scale
+PATCH_MPP, TRICHROME_MPPS = 2.0, (2.0, 4.0)  # neither set states its scale
 
 
 @dataclass(frozen=True)
@@ -165,13 +165,16 @@ def four_stains(bench: Bench) -> pd.DataFrame:
 
 
 def trichrome_regions(bench: Bench) -> pd.DataFrame:
-    labels, shares = pd.read_csv(bench.data / "trichrome-regions" / "labels.csv"), []
-    for region in labels.region:
-        seen = bench.see(bench.data / "trichrome-regions" / f"{region}.jpg", TRICHROME_MPP)
-        cortex, scar = map(seen.pixels, (seen.compartments.cortex, seen.compartments.scarred))
-        shares.append(scar / cortex if cortex else np.nan)
-    rho = spearmanr(shares, labels.fibrosis_pct, nan_policy="omit").statistic
-    return pd.DataFrame([{"regions": len(shares), "no_cortex": np.isnan(shares).sum(), "rho": rho}])
+    folder, rows = bench.data / "trichrome-regions", []
+    labels = pd.read_csv(folder / "labels.csv")
+    for mpp in TRICHROME_MPPS:
+        shares = []
+        for seen in (bench.see(folder / f"{region}.jpg", mpp) for region in labels.region):
+            cortex, scar = map(seen.pixels, (seen.compartments.cortex, seen.compartments.scarred))
+            shares.append(scar / cortex if cortex else np.nan)
+        rho = spearmanr(shares, labels.fibrosis_pct, nan_policy="omit").statistic
+        rows.append({"mpp": mpp, "no_cortex": np.isnan(shares).sum(), "rho": rho})
+    return pd.DataFrame(rows)
 
 
 def patches(bench: Bench) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from renal_assets_tests.support import (
     rows,
 )
 
+pytestmark = pytest.mark.usefixtures("without_figures")
 SETTINGS = f'methods = ["morphometry"]\n{ALL_TISSUE}[ingest]\nsettle_seconds = 0\n'
 ALL = ("glomerulus", "sclerosed_glomerulus", "arteriole", "tubule", "interstitium")
 

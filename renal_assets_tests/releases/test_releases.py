@@ -19,6 +19,7 @@ from renal_assets_tests.support import (
     rows,
 )
 
+pytestmark = pytest.mark.usefixtures("without_figures")
 SCORES = (
     "SELECT biopsy_id, feature, name, model_id, score, ci_low, ci_high FROM scores ORDER BY ALL"
 )

@@ -121,7 +121,8 @@ def test_asap(tmp_path):
 def test_real_exports(name, label):
     path = shared(f"data/formats/annotations/{name}")
     shapes = read_outlines(path, {label: "glomerulus"}).shapes["glomerulus"]
-    assert len(shapes) == read_outlines(path, {}).unknown[label]
+    unmapped = read_outlines(path, {})
+    assert len(shapes) == (unmapped.unknown.get(label) or len(unmapped.shapes["other_tissue"]))
     assert all(shape.is_valid and shape.area > 0 for shape in shapes)
 
 
