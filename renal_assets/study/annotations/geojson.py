@@ -57,7 +57,7 @@ def _features(document: Any) -> Iterator[dict[str, Any]]:
     elif document["type"] == "FeatureCollection":
         yield from _features(document["features"])
     else:
-        yield document if document["type"] == "Feature" else {"geometry": document}
+        yield document if document["type"].lower() == "feature" else {"geometry": document}
 
 
 def _label(properties: dict[str, Any]) -> str:
