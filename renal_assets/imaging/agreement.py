@@ -1,19 +1,18 @@
 """How well what a segmenter found agrees with what was drawn."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import shapely
 
 from renal_assets.imaging import classes
-from renal_assets.imaging.compartments import Compartments
+from renal_assets.imaging.compartments import Compartments, Geometries
 from renal_assets.imaging.overview import SlideMask
 from renal_assets.imaging.polygons import area_of, parts_of
 from renal_assets.imaging.segmentation import matches
 from renal_assets.imaging.training_slides import COMPLETE, IGNORE
 
-Geometries = Mapping[str, Sequence[shapely.Geometry]]
 Counts = Counter[tuple[str, str]]
 
 

@@ -41,7 +41,7 @@ class Areas:
 
     def by_piece(self, covers: Mapping[str, shapely.Geometry]) -> list[Counter[str]]:
         """In µm²: each piece's `region`, the `rim` of that, and how much lies in each cover."""
-        inside = self._painted(self._regions) & (self.pieces > 0)
+        inside = self.mask.pixels_in(self._regions) & (self.pieces > 0)
         depth = cv2.distanceTransform(np.pad(inside, 1), cv2.DIST_L2, 3)[1:-1, 1:-1]
         unit, mask_mpp = float(np.prod(self.pixel_size)), self.mask.scale[0] * self.pixel_size[0]
         on_rim = self.pieces[(inside > 0) & (depth * mask_mpp <= RIM_UM)]
@@ -61,20 +61,10 @@ class Areas:
         if not covers:
             return {}
         region = area_of(np.array(self._regions)[standing])
-        classes = self._painted([region])
+        classes = self.mask.pixels_in([region])
         for number, cover in enumerate(covers.values(), start=2):
             paint(classes, [cover & region], self.mask.bounds[:2], self.mask.scale, number)
         places = np.argwhere(classes[::2, ::2])
         counts = np.zeros((BLOCKS, len(covers) + 1))
         np.add.at(counts, (compact_blocks(places), classes[tuple(2 * places.T)] - 1), 1)
         return dict(zip(covers, effective_sizes(counts)[1:].tolist(), strict=True))
-
-    def _painted(self, areas: list[shapely.Geometry]) -> NDArray[np.uint8]:
-        paint(
-            inside := np.zeros_like(self.mask.labels),
-            areas,
-            self.mask.bounds[:2],
-            self.mask.scale,
-            1,
-        )
-        return inside

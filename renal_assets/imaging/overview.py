@@ -1,5 +1,6 @@
 """A slide's tissue mask, tied to the slide's coordinates."""
 
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -62,11 +63,14 @@ class SlideMask:
         left, top, width, height = self.bounds
         return shapely.box(left, top, left + width, top + height)
 
+    def pixels_in(self, areas: Iterable[shapely.Geometry]) -> Pixels:
+        """1 where the mask's pixel lies in any of `areas`, in level-0 pixels, and 0 elsewhere."""
+        paint(inside := np.zeros_like(self.labels), areas, self.bounds[:2], self.scale, 1)
+        return inside
+
     def tissue_in(self, area: shapely.Geometry) -> NDArray[np.bool_]:
-        """Which of the mask's pixels are tissue and lie in `area`, in level-0 pixels."""
-        inside = np.zeros_like(self.labels)
-        paint(inside, [area], self.bounds[:2], self.scale, 1)
-        return np.asarray((inside > 0) & (self.labels == TISSUE))
+        """Which of those pixels are tissue."""
+        return np.asarray((self.pixels_in([area]) > 0) & (self.labels == TISSUE))
 
     def without(self, area: shapely.Geometry) -> Self:
         """The mask with `area`, in level-0 pixels, marked as an artefact."""

@@ -96,7 +96,7 @@ def standing_for_cores(
     counted = np.zeros(len(cores), bool)
     for piece in np.lexsort((~is_whole, -glomeruli)):
         alike = (cores == cores[piece]) & (is_whole | is_whole[piece])
-        counted[piece] = not (counted & (serial[piece] | serial[:, piece] | alike)).any()
+        counted[piece] = not (counted & (serial[piece] | alike)).any()
     return counted
 
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 from renal_assets.report.sources import Row, Sources, grouped
+from renal_assets.results.models import ModelShelf
 from renal_assets.results.software import software
 
 _NORMALIZERS = {
@@ -99,10 +100,8 @@ def _stain(sources: Sources, stain: str) -> Iterator[str]:
     )
     segmenter = models["segmenter"]
     trained = json.loads(segmenter["settings"]).get("classes", ())
-    is_deeplab = (
-        "glomerulus" in trained or "tissue_mpp" not in sources.model(stain, "segmenter").facts
-    )
-    finder = "a DeepLabV3+ network" if is_deeplab else _TISSUE_MODEL
+    is_format_1 = ModelShelf(sources.study.root).sets().of(stain).segmenter_format() == 1
+    finder = "a DeepLabV3+ network" if is_format_1 or "glomerulus" in trained else _TISSUE_MODEL
     origins = {
         "annotation": "were taken from annotations",
         "crop": "were supplied as crops",
