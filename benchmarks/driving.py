@@ -8,13 +8,13 @@ from pathlib import Path
 import pandas as pd
 
 from renal_assets.defs.launcher import Launcher
-from renal_assets.pipeline.declarations import INVENTORY
+from renal_assets.pipeline.catalog import MODEL_STEPS, SLIDE_ASSETS
 from renal_assets.pipeline.planner import Task
 from renal_assets.pipeline.resolve import resolve_study
-from renal_assets.pipeline.state import StudyState
-from renal_assets.pipeline.steps import MODEL_STEPS, SLIDE_ASSETS
 from renal_assets.results.models import ModelShelf
 from renal_assets.results.query import query
+from renal_assets.steps.declarations import INVENTORY
+from renal_assets.steps.state import StudyState
 from renal_assets.study.folder import Study
 
 _NEEDS = {asset.name: asset.needs for asset in (*SLIDE_ASSETS, *MODEL_STEPS)}

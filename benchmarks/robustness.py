@@ -23,12 +23,12 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 from renal_assets.demo.biopsy import write_slide
 from renal_assets.imaging.overview import SlideMask
 from renal_assets.imaging.readers import open_slide, read_picture
-from renal_assets.pipeline.inventory import take_inventory
+from renal_assets.methods.structures.outputs import GLOMERULI
+from renal_assets.methods.words.outputs import TILES
 from renal_assets.pipeline.run_model import request_refit
-from renal_assets.pipeline.state import SlideState, StudyState
-from renal_assets.pipeline.steps.structures import GLOMERULI
-from renal_assets.pipeline.steps.words import TILES
 from renal_assets.results.layout import LOG_PROBABILITIES
+from renal_assets.steps.inventory import take_inventory
+from renal_assets.steps.state import SlideState, StudyState
 from renal_assets.study.folder import Study
 
 METHODS = {

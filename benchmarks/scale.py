@@ -29,14 +29,14 @@ from renal_assets.defs.instance import open_instance
 from renal_assets.defs.launcher import Launcher
 from renal_assets.demo.biopsy import draw_biopsy, write_slide
 from renal_assets.demo.study import make_demo_study
-from renal_assets.pipeline import dictionaries
-from renal_assets.pipeline.declarations import INVENTORY
-from renal_assets.pipeline.inventory import take_inventory
+from renal_assets.methods.words import dictionary as dictionaries
 from renal_assets.pipeline.planner import Task
 from renal_assets.pipeline.resolve import resolve_study
 from renal_assets.results.ledger import editing_ledger, read_ledger
 from renal_assets.results.store import Store
 from renal_assets.results.tile_store import open_embeddings
+from renal_assets.steps.declarations import INVENTORY
+from renal_assets.steps.inventory import take_inventory
 from renal_assets.study.folder import Study
 
 RENAL = Path(sys.executable).with_name("renal")

@@ -15,8 +15,8 @@ from driving import configure, hold_models, materialize, table, upstream_of, wri
 from sklearn.metrics import balanced_accuracy_score
 
 from renal_assets.cli.run import run_study
-from renal_assets.pipeline.inventory import take_inventory
 from renal_assets.pipeline.run_model import request_refit
+from renal_assets.steps.inventory import take_inventory
 from renal_assets.study.folder import Study
 
 FOLDS = 3

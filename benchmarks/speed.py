@@ -26,11 +26,12 @@ from renal_assets.clustering.space import evenly
 from renal_assets.clustering.words import words_of
 from renal_assets.demo.biopsy import draw_biopsy, write_slide
 from renal_assets.imaging.readers import open_slide
+from renal_assets.methods.words.embedding import tile_encoder
+from renal_assets.methods.words.tiles import read_tiles
 from renal_assets.networks.devices import fast_dtype
 from renal_assets.networks.encoder import load_network, standardized
-from renal_assets.pipeline.state import StudyState
-from renal_assets.pipeline.steps.tiles import read_tiles, tile_encoder
 from renal_assets.results.tile_store import open_embeddings
+from renal_assets.steps.state import StudyState
 
 NETWORK, GFLOP_PER_TILE, CHECKED_TILES = "resnet18.tv_in1k", 4.75, 600
 

@@ -27,9 +27,9 @@ from renal_assets.imaging.polygons import traced
 from renal_assets.imaging.readers import open_slide
 from renal_assets.imaging.segmentation import matches
 from renal_assets.imaging.tissue import find_tissue
+from renal_assets.methods.structures.segmenter import TISSUE_PREFIX, TISSUE_SIZES
 from renal_assets.networks.devices import choose_device
 from renal_assets.networks.tissue_network import TissueNetwork
-from renal_assets.pipeline.segmenters import TISSUE_PREFIX, TISSUE_SIZES
 from renal_assets.results.models import read_model
 from renal_assets.study.annotations.outlines import read_outlines
 from training.labelled_slides import labelled_slides

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from renal_assets.errors import BadInputError
 from renal_assets.imaging.glomeruli import square_about
 from renal_assets.imaging.overview import SlideMask
+from renal_assets.pipeline.catalog import SLIDE_ASSETS
 from renal_assets.pipeline.planner import plan
 from renal_assets.pipeline.resolve import resolve_study
-from renal_assets.pipeline.steps import SLIDE_ASSETS
 from renal_assets.results.fingerprints import files_digest, fingerprint
 from renal_assets.study.annotations.geojson import qupath_feature, write_geojson
 from renal_assets.study.annotations.outlines import read_outlines

@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from renal_assets.cli.terminal import say, say_some, show_table
-from renal_assets.pipeline.state import StudyState
-from renal_assets.pipeline.steps.clinical import VARIABLES, clinical_summary
+from renal_assets.methods.clinical.outputs import VARIABLES
+from renal_assets.methods.clinical.records import clinical_summary
 from renal_assets.results.query import query
+from renal_assets.steps.state import StudyState
 
 _MAX_IDS = 10
 

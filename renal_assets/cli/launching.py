@@ -19,7 +19,7 @@ from renal_assets.defs.crew import Crew
 from renal_assets.defs.launcher import Launcher
 from renal_assets.errors import NotReadyError, StudyError
 from renal_assets.pipeline.planner import Task
-from renal_assets.pipeline.state import StudyState
+from renal_assets.steps.state import StudyState
 from renal_assets.study.folder import Study
 
 

@@ -130,9 +130,9 @@ def refit(
 ) -> None:
     """Fit new models on today's slides and rescore. The old models stay."""
     from renal_assets.cli.run import run_study
-    from renal_assets.pipeline.inventory import take_inventory
+    from renal_assets.pipeline.catalog import MODEL_STEPS
     from renal_assets.pipeline.run_model import request_refit
-    from renal_assets.pipeline.steps import MODEL_STEPS
+    from renal_assets.steps.inventory import take_inventory
     from renal_assets.study.folder import Study
 
     opened = Study.open(study)
@@ -200,10 +200,10 @@ def train(study: StudyToScore) -> None:
 def prune(study: StudyFolder) -> None:
     """Delete results that are no longer in use. Never deletes a model."""
     from renal_assets.cli.terminal import say
-    from renal_assets.pipeline import upkeep
+    from renal_assets.pipeline.prune import prune as prune_results
     from renal_assets.study.folder import Study
 
-    count, size = upkeep.prune(Study.open(study))
+    count, size = prune_results(Study.open(study))
     say(f"Deleted {count} results, {size / 1e6:.1f} MB.")
 
 

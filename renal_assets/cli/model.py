@@ -5,10 +5,10 @@ from pathlib import Path
 from renal_assets.cli.run import run_study
 from renal_assets.cli.terminal import say, show_table
 from renal_assets.errors import StudyError
-from renal_assets.pipeline import carrying
-from renal_assets.pipeline.declarations import REFERENCE_COHORT
-from renal_assets.pipeline.inventory import take_inventory
+from renal_assets.pipeline import model_transfer
 from renal_assets.results.models import ModelShelf
+from renal_assets.steps.declarations import REFERENCE_COHORT
+from renal_assets.steps.inventory import take_inventory
 from renal_assets.study.discovery import find_files
 from renal_assets.study.folder import Study
 
@@ -39,7 +39,7 @@ def list_models(study: Study) -> None:
 
 
 def export_models(study: Study, path: Path) -> None:
-    for stain, carried in carrying.export_models(study, path).stains.items():
+    for stain, carried in model_transfer.export_models(study, path).stains.items():
         fitted = [card for card in carried.cards.values() if card.k]
         outcomes = len(carried.cards[REFERENCE_COHORT].metrics)
         kinds = "".join(f"{card.kind} (k = {card.k}), " for card in fitted)
@@ -58,7 +58,7 @@ def import_models(study: Study, path: Path, stain: str | None) -> int:
     else:
         rows = [entry.details for entry in take_inventory(study).slides.values()]
         stains = {row.stain for row in rows if not row.exclude}
-    imported = carrying.import_models(study, path, stain, stains)
+    imported = model_transfer.import_models(study, path, stain, stains)
     say(f"Imported the models for {', '.join(imported)}.")
     for other in sorted(stains - set(imported)):
         say(f"The file has none for {other}, which gets models of its own.", "yellow")
@@ -66,5 +66,5 @@ def import_models(study: Study, path: Path, stain: str | None) -> int:
 
 
 def use_models(study: Study, typed: str) -> int:
-    say(f"Using those models for {', '.join(carrying.use_models(study, typed))}.")
+    say(f"Using those models for {', '.join(model_transfer.use_models(study, typed))}.")
     return run_study(Study.open(study.root))

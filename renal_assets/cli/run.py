@@ -8,13 +8,13 @@ from renal_assets.cli.status import summarize
 from renal_assets.cli.terminal import say, say_some
 from renal_assets.errors import StudyError
 from renal_assets.pipeline.audit import audit
-from renal_assets.pipeline.declarations import INVENTORY
-from renal_assets.pipeline.inventory import published_inventory, take_inventory
 from renal_assets.pipeline.planner import Task, plan
 from renal_assets.pipeline.resolve import resolve_study
-from renal_assets.pipeline.state import StudyState
 from renal_assets.results.files import is_held
 from renal_assets.results.store import Store
+from renal_assets.steps.declarations import INVENTORY
+from renal_assets.steps.inventory import published_inventory, take_inventory
+from renal_assets.steps.state import StudyState
 from renal_assets.study.folder import Study
 
 _MAX_REPEATS = 5

@@ -5,12 +5,12 @@ from collections import Counter
 
 from renal_assets.cli.findings import show_clinical
 from renal_assets.cli.terminal import say, say_some, show_table
-from renal_assets.pipeline.inventory import take_inventory
+from renal_assets.methods.common.notices import model_notices
+from renal_assets.methods.scores.slides_and_models import slide_rows
 from renal_assets.pipeline.planner import plan
 from renal_assets.pipeline.resolve import resolve_study
-from renal_assets.pipeline.state import SlideState, StudyState
-from renal_assets.pipeline.steps.score_tables import slide_rows
-from renal_assets.pipeline.upkeep import model_notices
+from renal_assets.steps.inventory import take_inventory
+from renal_assets.steps.state import SlideState, StudyState
 from renal_assets.study.folder import Study
 
 

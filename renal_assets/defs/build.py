@@ -10,7 +10,7 @@ from renal_assets.defs.resources import StudyResource
 from renal_assets.defs.slide_assets import slide_assets, slide_inventory
 from renal_assets.defs.study_assets import cohort_asset, model_asset
 from renal_assets.errors import StudyError
-from renal_assets.pipeline.steps import COHORT_STEPS, MODEL_STEPS, SLIDE_STEPS
+from renal_assets.pipeline.catalog import COHORT_STEPS, MODEL_STEPS, SLIDE_STEPS
 from renal_assets.study.folder import Study
 
 

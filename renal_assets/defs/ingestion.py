@@ -10,12 +10,12 @@ from renal_assets.defs.jobs import JOBS, TASK_TAG, run_request
 from renal_assets.defs.resources import StudyResource
 from renal_assets.defs.slide_assets import sync_partitions
 from renal_assets.pipeline.audit import audit
-from renal_assets.pipeline.declarations import INVENTORY
-from renal_assets.pipeline.inventory import published_inventory, take_inventory
 from renal_assets.pipeline.planner import Task, plan
 from renal_assets.pipeline.resolve import resolve_study
 from renal_assets.results.files import is_held
 from renal_assets.results.store import Store
+from renal_assets.steps.declarations import INVENTORY
+from renal_assets.steps.inventory import published_inventory, take_inventory
 from renal_assets.study.folder import Study
 
 MAX_RUNS_PER_TICK = 25

@@ -2,10 +2,10 @@
 
 import dagster as dg
 
-from renal_assets.pipeline.declarations import INVENTORY
+from renal_assets.pipeline.catalog import COHORT_STEPS, MODEL_STEPS, SLIDE_ASSETS
 from renal_assets.pipeline.planner import Task
-from renal_assets.pipeline.steps import COHORT_STEPS, MODEL_STEPS, SLIDE_ASSETS
 from renal_assets.results.fingerprints import fingerprint
+from renal_assets.steps.declarations import INVENTORY
 
 TASK_TAG = "renal/task"
 

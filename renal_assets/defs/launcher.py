@@ -8,9 +8,9 @@ from renal_assets.defs.jobs import run_request
 from renal_assets.defs.resources import CAUSE
 from renal_assets.defs.slide_assets import sync_partitions
 from renal_assets.errors import NotReadyError, StudyError
-from renal_assets.pipeline.inventory import published_inventory
 from renal_assets.pipeline.planner import Task
 from renal_assets.results.store import Store
+from renal_assets.steps.inventory import published_inventory
 from renal_assets.study.folder import Study
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}

@@ -7,13 +7,13 @@ import dagster as dg
 from renal_assets.defs.metadata import materialization, pictures_in
 from renal_assets.defs.resources import CAUSE, StudyResource
 from renal_assets.errors import BadInputError
-from renal_assets.pipeline.declarations import INVENTORY, Asset, SlideStep
-from renal_assets.pipeline.inventory import Inventory, publish_inventory, take_inventory
 from renal_assets.pipeline.resolve import MAX_ATTEMPTS
 from renal_assets.pipeline.run_slide import run_slide_step
 from renal_assets.results.fingerprints import fingerprint
 from renal_assets.results.models import ModelShelf
 from renal_assets.results.store import Store
+from renal_assets.steps.declarations import INVENTORY, Asset, SlideStep
+from renal_assets.steps.inventory import Inventory, publish_inventory, take_inventory
 
 PARTITIONS = "slides"
 SLIDES = dg.DynamicPartitionsDefinition(name=PARTITIONS)

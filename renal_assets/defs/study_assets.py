@@ -10,13 +10,13 @@ from renal_assets.defs.metadata import materialization, pictures_in
 from renal_assets.defs.resources import CAUSE, StudyResource
 from renal_assets.defs.slide_assets import RETRIES, asset_spec
 from renal_assets.errors import BadInputError, NotReadyError
-from renal_assets.pipeline.declarations import CohortStep, ModelStep
-from renal_assets.pipeline.inventory import take_inventory
 from renal_assets.pipeline.run_cohort import run_cohort_step
 from renal_assets.pipeline.run_model import request_refit, run_model_step, teach_model
-from renal_assets.pipeline.state import StudyState
 from renal_assets.results.fingerprints import fingerprint
 from renal_assets.results.store import Store
+from renal_assets.steps.declarations import CohortStep, ModelStep
+from renal_assets.steps.inventory import take_inventory
+from renal_assets.steps.state import StudyState
 
 _NOT_SHOWN = {"kind", "settings", "metrics", "links", "names"}
 

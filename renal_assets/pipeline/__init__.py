@@ -1,1 +1,1 @@
-"""The steps, each declared once, and the planner that says which are due."""
+"""The engine: which steps there are, which are due, and how one is run."""

@@ -6,13 +6,13 @@ from contextlib import suppress
 
 from filelock import Timeout
 
-from renal_assets.pipeline.state import StudyState
-from renal_assets.pipeline.steps import COHORT_STEPS
+from renal_assets.pipeline.catalog import COHORT_STEPS
 from renal_assets.report.site import is_complete
 from renal_assets.results.files import write_atomically
 from renal_assets.results.fingerprints import checksum
 from renal_assets.results.ledger import COHORT, editing_ledger, read_ledger
 from renal_assets.results.store import Store
+from renal_assets.steps.state import StudyState
 
 SECONDS = 0.5
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from renal_assets.pipeline.state import StudyState
-from renal_assets.pipeline.steps import MODEL_STEPS
+from renal_assets.pipeline.catalog import MODEL_STEPS
+from renal_assets.steps.state import StudyState
 
 _MODELS = {step.name for step in MODEL_STEPS}
 _BEFORE_SLIDES = {step.name for step in MODEL_STEPS if _MODELS.issuperset(step.needs)}

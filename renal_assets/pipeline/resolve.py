@@ -5,14 +5,14 @@ import time
 from dataclasses import replace
 
 from renal_assets.errors import NotReadyError, StudyError
-from renal_assets.pipeline.declarations import INVENTORY, Asset, ModelStep, SlideAsset, SlideStep
-from renal_assets.pipeline.inventory import Inventory, published_inventory
-from renal_assets.pipeline.state import SlideState, StainState, StudyState
-from renal_assets.pipeline.steps import COHORT_STEPS, STAIN_STEPS
+from renal_assets.pipeline.catalog import COHORT_STEPS, STAIN_STEPS
 from renal_assets.results.fingerprints import fingerprint
 from renal_assets.results.ledger import COHORT, read_ledger
 from renal_assets.results.models import ModelCard, ModelSet, ModelShelf
 from renal_assets.results.store import Store
+from renal_assets.steps.declarations import INVENTORY, Asset, ModelStep, SlideAsset, SlideStep
+from renal_assets.steps.inventory import Inventory, published_inventory
+from renal_assets.steps.state import SlideState, StainState, StudyState
 from renal_assets.study.folder import Study
 from renal_assets.study.settings import Sections, Settings
 

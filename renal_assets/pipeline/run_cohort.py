@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from renal_assets.errors import NotReadyError
-from renal_assets.pipeline.declarations import CohortStep
+from renal_assets.pipeline.catalog import COHORT_STEPS, SLIDE_ASSETS
 from renal_assets.pipeline.resolve import resolve_cohort, resolve_study
 from renal_assets.pipeline.run_slide import Outcome
-from renal_assets.pipeline.state import SlideState, StudyState
-from renal_assets.pipeline.steps import COHORT_STEPS, SLIDE_ASSETS
 from renal_assets.results.exports import mirror
 from renal_assets.results.fingerprints import checksum
 from renal_assets.results.ledger import COHORT, editing_ledger
 from renal_assets.results.models import ModelShelf
 from renal_assets.results.store import Store
 from renal_assets.results.tables import Table
+from renal_assets.steps.declarations import CohortStep
+from renal_assets.steps.state import SlideState, StudyState
 from renal_assets.study.folder import Study
 
 if TYPE_CHECKING:

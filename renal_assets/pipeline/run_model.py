@@ -6,13 +6,13 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from renal_assets.errors import BadInputError, NothingToFitError, NotReadyError, StudyError
-from renal_assets.pipeline.declarations import REFERENCE_COHORT, ModelStep
-from renal_assets.pipeline.inventory import Inventory
 from renal_assets.pipeline.resolve import SETTLED_SLIDES, fit_inputs, resolve_study
-from renal_assets.pipeline.state import SlideState, StudyState
 from renal_assets.results.models import FORMAT, ModelCard, ModelShelf, model_bytes, utc_now
 from renal_assets.results.software import software
 from renal_assets.results.store import Receipt, Store
+from renal_assets.steps.declarations import REFERENCE_COHORT, ModelStep
+from renal_assets.steps.inventory import Inventory
+from renal_assets.steps.state import SlideState, StudyState
 from renal_assets.study.folder import Study
 
 _LOG = logging.getLogger(__name__)

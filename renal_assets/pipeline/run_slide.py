@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from renal_assets.errors import BadInputError, NotReadyError, StudyError
-from renal_assets.pipeline.declarations import INVENTORY, SlideAsset, SlideStep
-from renal_assets.pipeline.inventory import is_unchanged
 from renal_assets.pipeline.resolve import attempt_inputs, resolve_slide
-from renal_assets.pipeline.state import SlideState
 from renal_assets.results.fingerprints import files_digest, fingerprint
 from renal_assets.results.ledger import Attempts, editing_ledger
 from renal_assets.results.store import Receipt, Store
+from renal_assets.steps.declarations import INVENTORY, SlideAsset, SlideStep
+from renal_assets.steps.inventory import is_unchanged
+from renal_assets.steps.state import SlideState
 from renal_assets.study.discovery import parts_of
 from renal_assets.study.folder import Study
 

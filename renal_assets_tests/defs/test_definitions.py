@@ -12,12 +12,12 @@ from renal_assets.defs.instance import UI_STARTED, home_for_dagster, live_runs, 
 from renal_assets.defs.jobs import run_request
 from renal_assets.defs.resources import StudyResource
 from renal_assets.errors import StudyError
-from renal_assets.pipeline.inventory import publish_inventory, take_inventory
+from renal_assets.methods.slides.steps import SLIDE_SCAN
 from renal_assets.pipeline.planner import Task
 from renal_assets.pipeline.resolve import attempt_inputs, resolve_slide
-from renal_assets.pipeline.steps.scan import SLIDE_SCAN
 from renal_assets.results.ledger import Attempts, editing_ledger
 from renal_assets.results.store import Store
+from renal_assets.steps.inventory import publish_inventory, take_inventory
 from renal_assets.study.folder import Study
 from renal_assets_tests.support import (
     REPOSITORY,
@@ -120,8 +120,8 @@ def test_a_killed_run_gives_up_its_slot(study):
     put_slide(study / "slides" / "d.tif", seed=9)
     script = (
         "import os, sys; from renal_assets.cli.main import main;"
-        "from renal_assets.pipeline import pixels;"
-        "pixels.process_tiles = lambda *_: os.kill(os.getpid(), 9); main(sys.argv[1:])"
+        "from renal_assets.methods.words import embedding;"
+        "embedding.process_tiles = lambda *_: os.kill(os.getpid(), 9); main(sys.argv[1:])"
     )
     assert subprocess.run([sys.executable, "-c", script, "run", study]).returncode == -9
     with instance_of(study) as instance:

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from renal_assets.pipeline.inventory import take_inventory
+from renal_assets.steps.inventory import take_inventory
 from renal_assets.study.folder import Study
 from renal_assets_tests.imaging import formats
 from renal_assets_tests.support import (

@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-from renal_assets.pipeline import pixels
+from renal_assets.methods.words import embedding
 from renal_assets_tests.support import (
     EventLog,
     Watcher,
@@ -95,7 +95,7 @@ def test_a_full_disk_stops_the_run_and_fails_no_slide(study, monkeypatch, capsys
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr(pixels, "store_tiles", write_to_a_full_device)
+        patch.setattr(embedding, "store_tiles", write_to_a_full_device)
         assert renal("run", study) == 2
     assert "is full" in capsys.readouterr().err
     assert scores(study) == before

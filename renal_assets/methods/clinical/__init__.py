@@ -1,0 +1,1 @@
+"""Clinical data and statistics."""

@@ -1,0 +1,130 @@
+"""From the clinical tables to associations and predictions."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from renal_assets.methods.clinical.inputs import (
+    ODD,
+    biopsies_with_slides,
+    flagged_biopsies,
+    slide_keys,
+    why_not_external,
+)
+from renal_assets.methods.clinical.outputs import (
+    ASSOCIATIONS,
+    BASELINE,
+    CHANGES,
+    CLINICAL,
+    COHORT,
+    NOTES,
+    VARIABLES,
+)
+from renal_assets.methods.clinical.prediction_tables import TABLES
+from renal_assets.methods.clinical.records import load_tables
+from renal_assets.methods.scores.outputs import naming
+from renal_assets.methods.structures.outputs import NO_CORTEX
+from renal_assets.results.fingerprints import file_digest, files_signature
+from renal_assets.results.store import Receipt
+from renal_assets.steps.declarations import INVENTORY, REFERENCE_COHORT, Check, CohortStep
+from renal_assets.steps.deferred import deferred
+from renal_assets.steps.state import StudyState
+from renal_assets.study.folder import Study
+from renal_assets.study.sheets import MAX_BYTES
+
+if TYPE_CHECKING:
+    from renal_assets.methods.clinical import associations, cohort, predictions
+else:
+    associations, cohort, predictions = deferred(
+        __package__, "associations", "cohort", "predictions"
+    )
+
+
+def _reads(state: StudyState) -> object:
+    files = [
+        p for p in sorted(state.study.root.iterdir()) if p.stem.lower() in ("clinical", "labs")
+    ]
+    contents = [(path.name, _content(path)) for path in files if path.is_file()]
+    biopsies = biopsies_with_slides(state)
+    return contents, {p: {b: str(date) for b, date in own.items()} for p, own in biopsies.items()}
+
+
+def _content(path: Path) -> str:
+    try:
+        return files_signature([path]) if path.stat().st_size > MAX_BYTES else file_digest(path)
+    except (PermissionError, FileNotFoundError):
+        return "unreadable"
+
+
+def _settings(study: Study) -> dict[str, Any]:
+    return study.settings.model_dump(include={"clinical", "date_order", "statistics", "prediction"})
+
+
+CLINICAL_DATA = CohortStep(
+    name="clinical_data",
+    description="clinical.csv and labs.csv as a row per biopsy, with eGFR and its one-year slope.",
+    group="cohort",
+    needs=(INVENTORY,),
+    settings=_settings,
+    reads=_reads,
+    volatile=True,
+    run=load_tables,
+    tables=(CLINICAL, VARIABLES, NOTES),
+    checks=(
+        Check("readable", "problems", "Every value can be read. `renal status` names any other."),
+    ),
+)
+
+ANALYSIS_COHORT = CohortStep(
+    name="analysis_cohort",
+    description="Each patient's index biopsy with its scores and values, and who is left out.",
+    group="cohort",
+    needs=("patient_scores", "clinical_data"),
+    reads=lambda state: (
+        slide_keys(state),
+        flagged_biopsies(state, ODD),
+        flagged_biopsies(state, {NO_CORTEX.flag}),
+    ),
+    run=cohort.enrol_patients,
+    tables=(COHORT, BASELINE, CHANGES),
+    views=(naming("score_changes"),),
+)
+
+CLINICAL_ASSOCIATIONS = CohortStep(
+    name="clinical_associations",
+    description="Linear models, ANOVA with Dunnett's contrasts and Cox models, corrected.",
+    group="statistics",
+    needs=("analysis_cohort", "batch_effects", "score_tables"),
+    settings=lambda study: study.settings.model_dump(include={"statistics"}),
+    run=associations.test_associations,
+    tables=(ASSOCIATIONS,),
+    views=(naming("associations"),),
+    planned_late=True,
+)
+
+ASSOCIATION_TABLES = CohortStep(
+    name="association_tables",
+    description="results/renal.duckdb, swapped in again with the statistics and examples.",
+    group="statistics",
+    needs=("clinical_associations", "outcome_predictions", "cluster_examples"),
+    run=lambda _state, _folder: Receipt(),
+    swaps_snapshot=True,
+)
+
+OUTCOME_PREDICTIONS = CohortStep(
+    name="outcome_predictions",
+    description="Random forests on clinical features, histology and both, validated by patient.",
+    group="statistics",
+    needs=("analysis_cohort", "score_tables"),
+    settings=lambda study: study.settings.model_dump(
+        include={"prediction": True, "seed": True, "preset": True, "statistics": {"survival"}}
+    ),
+    reads=lambda state: [
+        (model_id, why_not_external(state, stain))
+        for stain in state.stains
+        if (model_id := state.sets.of(stain).held.get(REFERENCE_COHORT))
+    ],
+    run=predictions.predict_outcomes,
+    tables=TABLES,
+    views=(naming("feature_importance"),),
+    planned_late=True,
+)

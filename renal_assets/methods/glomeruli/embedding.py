@@ -1,0 +1,84 @@
+"""Embed glomeruli, by the pretrained network or as a model has trained it."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from renal_assets.clustering.space import Rows
+from renal_assets.imaging.crops import TURNS, views
+from renal_assets.imaging.readers import Pixels
+from renal_assets.methods.common.encoder_settings import glomerulus_encoder, weights_path
+from renal_assets.methods.common.encoders import EncoderSpec, pin_encoder
+from renal_assets.methods.common.pixels import map_blocks
+from renal_assets.results.models import Model, ModelShelf
+from renal_assets.results.store import Receipt
+from renal_assets.results.tile_store import open_tiles, rows_of, write_embeddings
+from renal_assets.steps.state import SlideState
+from renal_assets.study.folder import Study
+
+_BLOCK = 4
+
+
+def encoder_of(slide: SlideState, tuned: str | None = None) -> EncoderSpec:
+    """The pretrained network, or the same as the glomerulus model `tuned` has trained it."""
+    study, pin = slide.study, slide.model("glomerulus_encoder").facts
+    encoder, file = glomerulus_encoder(study), None
+    if tuned and study.settings.glomeruli.trained_convolutions:
+        file = ModelShelf(study.root).require("glomerulus_model", tuned)
+    weights, device = weights_path(study, encoder.weights), study.settings.compute.device
+    return EncoderSpec(
+        encoder.name,
+        weights,
+        pin["checksum"],
+        device,
+        pin["size"],
+        file,
+        slide.store.root / "cache",
+    )
+
+
+def viewer(slide: SlideState, which: range) -> Callable[[Pixels], Pixels]:
+    """From a stored crop to those of its views that the network is shown."""
+    side, settings = slide.model("glomerulus_encoder").facts["size"], slide.study.settings.glomeruli
+    return functools.partial(views, side=side, which=which, surroundings=settings.surroundings)
+
+
+def embed(
+    slide: SlideState, rows: Rows, which: range, tuned: str | None = None
+) -> NDArray[np.float32]:
+    """(rows, views, features) of some of the slide's glomeruli."""
+    return embed_views(slide, rows, viewer(slide, which), tuned)
+
+
+def embed_views(
+    slide: SlideState, rows: Rows, view: Callable[[Pixels], Pixels], tuned: str | None = None
+) -> NDArray[np.float32]:
+    folder, encoder = slide.result("glomerulus_crops"), encoder_of(slide, tuned)
+    work = functools.partial(_embed_block, folder, encoder, view)
+    return map_blocks(work, rows, _BLOCK, slide.study.settings.compute.scheduler)
+
+
+def _embed_block(
+    folder: Path, encoder: EncoderSpec, view: Callable[[Pixels], Pixels], _start: int, rows: Rows
+) -> NDArray[np.float32]:
+    crops = rows_of(open_tiles(folder), rows)
+    return np.array([encoder.embed(view(crop)) for crop in crops])
+
+
+def pin_glomerulus_encoder(study: Study, _slides: Sequence[SlideState], _folder: Path) -> Model:
+    return pin_encoder(study, glomerulus_encoder(study), study.settings.glomeruli.size)
+
+
+def embed_all(slide: SlideState, tuned: str | None = None) -> Any:
+    which = range(TURNS if slide.study.settings.glomeruli.average_turns else 1)
+    return embed(slide, np.arange(slide.facts["n_glomeruli"]), which, tuned)
+
+
+def store_embeddings(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
+    embeddings = embed_all(slide)
+    write_embeddings(folders["glomerulus_embeddings"], embeddings)
+    return {"glomerulus_embeddings": Receipt(facts={"n_glomeruli": len(embeddings)})}

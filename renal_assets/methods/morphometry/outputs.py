@@ -1,0 +1,3 @@
+"""What morphometry records of a slide."""
+
+SCLEROSED_SHARE = "sclerosed_share"

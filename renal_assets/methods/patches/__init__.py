@@ -1,0 +1,1 @@
+"""Clusters of glomeruli's patches."""

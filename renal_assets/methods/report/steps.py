@@ -1,0 +1,59 @@
+"""The report, its examples, and each slide's zoomable view."""
+
+from typing import TYPE_CHECKING
+
+from renal_assets.methods.report.outputs import EXAMPLES, EXPLAINED, example_slides
+from renal_assets.report.site import design_digest
+from renal_assets.steps.declarations import CohortStep, SlideAsset, SlideStep
+from renal_assets.steps.deferred import deferred
+
+if TYPE_CHECKING:
+    from renal_assets.methods.report import examples, pages, viewer
+else:
+    examples, pages, viewer = deferred(__package__, "examples", "pages", "viewer")
+
+
+SLIDE_VIEW = SlideStep(
+    assets=(
+        SlideAsset(
+            name="slide_view",
+            description="The slide's tissue as zoomable JPEG tiles, for the report.",
+            group="report",
+            needs=("slide_scan",),
+            applies=lambda entry: not entry.is_only_crops,
+            settings=lambda study: study.settings.report.model_dump(),
+        ),
+    ),
+    run=viewer.draw_view,
+)
+
+CLUSTER_EXAMPLES = CohortStep(
+    name="cluster_examples",
+    description="Each cluster's five most probable glomeruli or patches, with saliency maps.",
+    group="glomeruli",
+    needs=("glomerulus_scores", "patch_scores", "score_tables"),
+    settings=lambda study: {"channels": study.settings.glomeruli.saliency_channels},
+    reads=lambda state: [
+        (stain, [(s.slide_id, s.fingerprints[EXPLAINED[method][1]]) for s in slides])
+        for stain, method, slides in example_slides(state)
+    ],
+    run=examples.explain_clusters,
+    tables=(EXAMPLES,),
+    planned_late=True,
+)
+
+REPORT = CohortStep(
+    name="report",
+    description="results/report/index.html: findings, figures, and a viewer for each biopsy.",
+    group="report",
+    needs=("association_tables", "slide_view"),
+    settings=lambda study: study.settings.model_dump(exclude={"ingest", "compute"}),
+    reads=lambda state: (
+        state.fingerprints["score_tables"],
+        state.inventory.notices,
+        design_digest(),
+    ),
+    volatile=True,
+    run=pages.write_report,
+    output="report/index.html",
+)

@@ -1,0 +1,1 @@
+"""The first look at each slide, its stain's colours, and its quality."""

@@ -1,0 +1,100 @@
+"""Scan a slide: its tissue, sections, colours and focus."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from renal_assets.errors import BadInputError
+from renal_assets.imaging import (
+    crops,
+    focus,
+    format_1,
+    overview,
+    pictures,
+    reinhard,
+    sections,
+    tissue,
+)
+from renal_assets.imaging.damage import damage_flags
+from renal_assets.imaging.readers import Box, believable, open_slide, read_picture, require_opening
+from renal_assets.methods.slides.colours import colour_facts
+from renal_assets.methods.slides.outputs import LOOKS, MASK, MAX_BLURRED_SHARE, SECTIONS
+from renal_assets.results.layout import THUMBNAIL
+from renal_assets.results.store import Receipt
+from renal_assets.steps.inventory import annotation_path, crop_paths
+from renal_assets.steps.state import SlideState
+from renal_assets.study.annotations.outlines import Outlines, read_outlines
+
+_COLOUR_CROPS = 200
+
+
+def outlines_of(slide: SlideState, facts: Mapping[str, Any] | None = None) -> Outlines:
+    """The slide's annotations in level-0 pixels."""
+    facts = facts or slide.receipts["slide_scan"].facts
+    classes = slide.entry.annotation.classes if slide.entry.annotation else {}
+    outlines = read_outlines(annotation_path(slide.study, slide.entry), classes)
+    return outlines.placed(facts["bounds"], facts["from_nanometres"])
+
+
+def _scan_crops(slide: SlideState, folder: Path) -> Receipt:
+    files = crop_paths(slide.study, slide.entry.crops) if slide.entry.crops else []
+    sample = files[:: -(-len(files) // _COLOUR_CROPS)]
+    pixels = np.array([crops.resized(read_picture(path), crops.PATCH) for path in sample])
+    pictures.save_picture(folder / "crops.jpg", pictures.contact_sheet([list(pixels[:8])]))
+    return Receipt(facts=colour_facts(pixels, crops.glass_of(pixels)))
+
+
+def scan_slide(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
+    if slide.entry.problem:
+        raise BadInputError(slide.entry.problem)
+    folder = folders["slide_scan"]
+    if slide.entry.is_only_crops:
+        return {"slide_scan": _scan_crops(slide, folder)}
+    require_opening(slide.path)
+    with open_slide(slide.path, slide.entry.details.mpp) as reader:
+        holes: list[Box] = []
+        image, mask_mpp = overview.read_overview(reader, holes)
+        find_tissue = format_1.find_tissue if slide.stain.is_format_1 else tissue.find_tissue
+        found = find_tissue(image, mask_mpp)
+        mask = overview.SlideMask(found.labels, reader.bounds)
+        lost = sum(width * height for *_, width, height in holes) / mask.scale.prod()
+        damaged = damage_flags(lost, lost + (mask.labels == tissue.TISSUE).sum())
+        frame = {"bounds": reader.bounds, "from_nanometres": reader.from_nanometres}
+        if (ignored := outlines_of(slide, frame).area("ignore")) is not None:
+            mask = mask.without(ignored)
+        patches = overview.sample_patches(reader, mask)
+    mask.save(folder / MASK)
+    if slide.stain.is_format_1:
+        format_1.find_sections(image, mask).save(folder / SECTIONS)
+    else:
+        pieces, _ = sections.pieces_of(mask)
+        sections.save_looks(folder / LOOKS, looks := sections.looks_of(image, pieces, mask_mpp))
+        sections.Sections.find(pieces, looks).save(folder / SECTIONS)
+    thumbnail = pictures.thumbnail(image)
+    pictures.save_picture(folder / THUMBNAIL, thumbnail)
+    pictures.save_picture(folder / "tissue_mask.jpg", pictures.outlined(thumbnail, mask))
+    if not patches:
+        cause = "No tissue was found, outside any area marked Ignore."
+        return {"slide_scan": Receipt(flags=["no_tissue"], error=cause)}
+    blurred = focus.blurred_share(overview.coarsened(patches, focus.FOCUS_MPP))
+    stated = reader.stated_mpp
+    flags = {
+        "out_of_focus": blurred > MAX_BLURRED_SHARE,
+        "mpp_overridden": stated
+        and believable(stated)
+        and abs(stated[0] / reader.mpp[0] - 1) > 0.1,
+    }
+    facts = {
+        "mpp": reader.mpp[0],
+        "tissue_mm2": float((mask.labels == tissue.TISSUE).sum()) * mask_mpp**2 / 1e6,
+        "blurred_share": blurred,
+        "scanner": reader.scanner,
+        "pixel_size": reader.mpp,
+        **frame,
+        **colour_facts(overview.coarsened(patches, reinhard.COLOUR_MPP), found.glass),
+    }
+    return {
+        "slide_scan": Receipt(facts=facts, flags=[flag for flag in flags if flags[flag]] + damaged)
+    }

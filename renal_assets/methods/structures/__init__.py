@@ -1,0 +1,1 @@
+"""Glomeruli, cortex and serial sections."""

@@ -1,0 +1,146 @@
+"""Load a stain's segmenter, once per process, and run it over a slide.
+
+A segmenter is the tissue model, Lee's DeepLabV3+, or both. Its facts give the first's `tissue_mpp`
+and the second's `classes` and `mpp`.
+"""
+
+import functools
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+import shapely
+import torch
+from numpy.typing import NDArray
+
+from renal_assets.imaging import segmentation, tissue_map
+from renal_assets.imaging.blocks import BlockLayout, Blocks
+from renal_assets.imaging.classes import GLOMERULI, STRUCTURES, TISSUE_HEADS
+from renal_assets.imaging.damage import damage_flags
+from renal_assets.imaging.overview import SlideMask
+from renal_assets.imaging.segmentation import Segmentation, Shapes
+from renal_assets.imaging.tissue_map import Find, TissueMap
+from renal_assets.methods.common.encoders import device_for
+from renal_assets.methods.common.pixels import map_blocks, shared_slide
+from renal_assets.methods.slides.outputs import MASK
+from renal_assets.methods.structures.shapes import write_shapes
+from renal_assets.networks.deeplab import DeepLab
+from renal_assets.networks.pixel_classifier import PixelClassifier
+from renal_assets.networks.tissue_network import TissueNetwork
+from renal_assets.results.models import Model, ModelShelf, read_model
+from renal_assets.results.store import Receipt
+from renal_assets.steps.state import SlideState
+from renal_assets.study.folder import Study
+
+TISSUE_PREFIX = "tissue."
+TISSUE_SIZES = tuple(map(len, TISSUE_HEADS))
+_loading = threading.Lock()
+Reduce = Callable[[NDArray[np.float32], NDArray[np.int64]], Any]
+"""Makes what is kept of a block from its probabilities and its box."""
+
+
+@dataclass
+class Segmented:
+    """In level-0 pixels. `damaged` is where the image data is corrupt, so nothing was found."""
+
+    shapes: Shapes = field(default_factory=dict)
+    confidences: dict[shapely.Polygon, float] = field(default_factory=dict)
+    damaged: list[shapely.Polygon] = field(default_factory=list)
+
+    def add_glomeruli(self, finds: list[Find]) -> None:
+        """Each takes the place of one that it lies on."""
+        centres = shapely.multipoints(shapely.centroid([find.outline for find in finds]))
+        for name in GLOMERULI:
+            kept = [one for one in self.shapes.get(name, ()) if not one.intersects(centres)]
+            self.shapes[name] = kept + [find.outline for find in finds if find.structure == name]
+        self.confidences |= {find.outline: find.confidence for find in finds}
+
+
+def segment(slide: SlideState, weights: Path, facts: Mapping[str, Any]) -> Segmented:
+    """What the segmenter in the file `weights` finds. The tissue model gives each class that
+    DeepLabV3+ was not trained on."""
+    mask, found = SlideMask.load(slide.result("slide_scan") / MASK), Segmented()
+    compute, trained = slide.study.settings.compute, facts.get("classes", ())
+    source = slide.path, slide.entry.details.mpp, slide.entry.signature
+
+    def blocks_at(layout: BlockLayout, mpp: float) -> Blocks:
+        origin, scale = np.array(mask.bounds[:2], float), mpp / np.array(slide.facts["pixel_size"])
+        return Blocks(layout, mpp, origin, scale, tuple(slide.facts["glass"]))
+
+    def run(blocks: Blocks, reduce: Reduce, *network: Any) -> list[Any]:
+        work = functools.partial(
+            _run_block, blocks, reduce, source, (weights, compute.device, *network)
+        )
+        results = map_blocks(work, blocks.boxes(mask), 1, compute.scheduler)
+        holes = (hole for result in results for hole in result["holes"])
+        found.damaged += [shapely.box(x, y, x + width, y + height) for x, y, width, height in holes]
+        return [result["kept"] for result in results]
+
+    if trained:
+        plan = Segmentation(trained, blocks_at(segmentation.LAYOUT, facts["mpp"]))
+        found.shapes = plan.join(run(plan.blocks, plan.trace_block, DeepLab, (len(trained),), ""))
+    if "tissue_mpp" in facts:
+        blocks = blocks_at(tissue_map.LAYOUT, facts["tissue_mpp"])
+        parts = run(blocks, tissue_map.block_maps, TissueNetwork, TISSUE_SIZES, TISSUE_PREFIX)
+        whole = TissueMap.of(blocks, mask, parts)
+        finds = whole.finds()
+        found.add_glomeruli([find for find in finds if find.structure not in trained])
+        found.shapes |= whole.regions(finds)
+    return found
+
+
+def _run_block(
+    blocks: Blocks,
+    reduce: Reduce,
+    source: tuple[Any, ...],
+    model: tuple[Any, ...],
+    _start: int,
+    boxes: NDArray[np.int64],
+) -> NDArray[Any]:
+    torch.set_num_threads(1)
+    with _loading:
+        network = _network(*model)
+    results = []
+    for box in boxes:
+        image, holes = blocks.read(shared_slide(*source), box)
+        results.append({"kept": reduce(network.probabilities(image), box), "holes": holes})
+    return np.array(results)
+
+
+@functools.lru_cache(maxsize=2)
+def _network(
+    weights: Path, device: str, kind: type[PixelClassifier], heads: tuple[int, ...], prefix: str
+) -> PixelClassifier:
+    network = kind(heads).with_weights(safetensors.numpy.load_file(weights), prefix)
+    return network.frozen_on(device_for(device))
+
+
+def shipped_tissue_model() -> Model:
+    weights = resources.files("renal_assets.networks") / "tissue_model.safetensors"
+    with resources.as_file(weights) as path:
+        return read_model(path)
+
+
+def pin_tissue_model(_study: Study, _slides: Sequence[SlideState], _folder: Path) -> Model:
+    """The study keeps a copy, so that a later release's tissue model changes no score."""
+    shipped = shipped_tissue_model()
+    return Model(shipped.arrays, {"tissue_mpp": shipped.facts["tissue_mpp"]})
+
+
+def segment_slide(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
+    facts = slide.model("segmenter").facts
+    weights = ModelShelf(slide.study.root).require(
+        "segmenter", slide.stain.models["segmenter"].model_id
+    )
+    found = segment(slide, weights, facts)
+    lost = shapely.union_all(found.damaged).area * slide.facts["mpp"] ** 2 / 1e6
+    flags = damage_flags(lost, max(lost, slide.facts["tissue_mm2"]))
+    write_shapes(folders["segmentation"], found.shapes, found.confidences)
+    counts = {f"n_found {n}": len(found.shapes[n]) for n in STRUCTURES if n in found.shapes}
+    classes = {"classes": facts.get("classes", [])}
+    return {"segmentation": Receipt(facts=counts | classes, flags=flags)}

@@ -1,0 +1,153 @@
+"""Normalized tiles and their embeddings, made together so that each pixel is decoded once."""
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from dask.system import CPU_COUNT
+from numpy.typing import NDArray
+
+from renal_assets.errors import StudyError
+from renal_assets.imaging.damage import damage_flags
+from renal_assets.imaging.overview import TileGrid
+from renal_assets.methods.common.encoder_settings import has_backbone, weights_path
+from renal_assets.methods.common.encoders import TUNED, EncoderSpec, pin_encoder
+from renal_assets.methods.common.pixels import map_blocks
+from renal_assets.methods.slides.colours import normalizer_flags
+from renal_assets.methods.words.outputs import GRID
+from renal_assets.methods.words.tiles import (
+    TileSource,
+    draw_examples,
+    is_lossless,
+    tile_grid,
+    tile_source,
+)
+from renal_assets.results.models import Model, ModelShelf
+from renal_assets.results.store import Receipt
+from renal_assets.results.tile_store import create_tiles, open_tiles, store_tiles, write_embeddings
+from renal_assets.steps.state import SlideState
+from renal_assets.study.folder import Study
+
+_STEPS = {"lossless": 1, "lossy": 8}
+_MAX_BLOCK_PIXELS, _MAX_BLOCK, _BLOCK_STEP = 32 * 256**2, 64, 4
+
+
+def store_and_embed(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
+    settings, receipts = slide.study.settings, {}
+    new, store, source = folders.get("normalized_tiles"), None, tile_source(slide)
+    grid = tile_grid(slide) if new else TileGrid.load(slide.result("normalized_tiles") / GRID)
+    block = block_size(len(grid), source.size)
+    if new and settings.tiles.keep != "none":
+        create_tiles(
+            store := new, len(grid), source.size, block, source.mpp, _STEPS[settings.tiles.keep]
+        )
+    elif not new and is_lossless(slide):
+        store = slide.result("normalized_tiles")
+    encoder = tile_encoder(slide) if "tile_embeddings" in folders else None
+    embeddings, readable = process_tiles(
+        grid.corners,
+        block,
+        source if new or not store else None,
+        store,
+        encoder,
+        settings.compute.scheduler,
+    )
+    if new:
+        damaged = int((~readable).sum())
+        flags = damage_flags(damaged, len(grid)) + normalizer_flags(
+            slide, settings.tiles.normalizer
+        )
+        replace(grid, readable=readable).save(new / GRID)
+        draw_examples(source, grid.corners[readable], new)
+        size = sum(path.stat().st_size for path in new.glob("*.zarr/c/*/*/*/*"))
+        facts = {"n_tiles": len(grid), "n_damaged": damaged, "kept": settings.tiles.keep}
+        receipts["normalized_tiles"] = Receipt(
+            facts=facts | {"bytes_per_tile": size // len(grid)}, flags=flags
+        )
+    elif (grid.readable > readable).any():
+        raise OSError("Tiles that could be read before cannot be now")
+    if encoder:
+        write_embeddings(folders["tile_embeddings"], embeddings)
+        facts = {"n_tiles": len(grid), "n_features": embeddings.shape[1]}
+        receipts["tile_embeddings"] = Receipt(facts=facts)
+    return receipts
+
+
+def tile_encoder(slide: SlideState) -> EncoderSpec:
+    settings, pin = slide.study.settings, slide.model("tile_encoder")
+    file = ModelShelf(slide.study.root).require(
+        "tile_encoder", slide.stain.models["tile_encoder"].model_id
+    )
+    return EncoderSpec(
+        settings.encoder.name,
+        weights_path(slide.study, settings.encoder.weights),
+        pin.facts["checksum"],
+        settings.compute.device,
+        settings.tiles.size,
+        file if pin.arrays else None,
+        slide.store.root / "cache",
+    )
+
+
+def pin_tile_encoder(study: Study, slides: Sequence[SlideState], _folder: Path) -> Model:
+    if not (
+        study.settings.encoder.from_segmenter
+        and has_backbone(slides[0].stain.models["segmenter"].settings)
+    ):
+        return pin_encoder(study, study.settings.encoder, None)
+    if not study.settings.encoder.name.startswith("resnet18."):
+        raise StudyError("from_segmenter needs a resnet18 as [encoder] name in study.toml.")
+    arrays = slides[0].model("segmenter").arrays
+    backbone = {
+        TUNED + n.partition(".")[2]: a for n, a in arrays.items() if n.startswith("backbone.")
+    }
+    return Model(backbone, pin_encoder(study, study.settings.encoder, None).facts)
+
+
+def block_size(tiles: int, size: int) -> int:
+    """Equal blocks, as many for each core, and whole batches in each."""
+    most = min(max(_MAX_BLOCK_PIXELS // size**2, _BLOCK_STEP), _MAX_BLOCK)
+    blocks = CPU_COUNT * math.ceil(tiles / (most * CPU_COUNT))
+    return _BLOCK_STEP * math.ceil(tiles / (_BLOCK_STEP * blocks))
+
+
+def process_tiles(
+    corners: NDArray[np.int64],
+    block: int,
+    source: TileSource | None,
+    folder: Path | None,
+    encoder: EncoderSpec | None,
+    scheduler: str,
+) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+    """Cut tiles from `source` into any store in `folder`, or with none read that, and embed them.
+
+    Returns:
+        (n, features), with no features if there is no `encoder`, and which tiles could be read.
+    """
+    work = functools.partial(_process_block, source, folder, encoder)
+    joined = map_blocks(work, corners, block, scheduler)
+    return joined[:, 1:], joined[:, 0] > 0
+
+
+def _process_block(
+    source: TileSource | None,
+    folder: Path | None,
+    encoder: EncoderSpec | None,
+    start: int,
+    corners: NDArray[np.int64],
+) -> NDArray[np.float32]:
+    if source:
+        tiles, readable = source.cut(corners)
+        if folder:
+            store_tiles(folder, start, tiles)
+    else:
+        assert folder
+        tiles, readable = (
+            open_tiles(folder)[start : start + len(corners)],
+            np.ones(len(corners), bool),
+        )
+    features = [encoder.embed(tiles)] if encoder else []
+    return np.column_stack([readable.astype(np.float32), *features])

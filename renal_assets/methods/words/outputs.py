@@ -1,0 +1,25 @@
+"""The table and records of tiles and words."""
+
+from renal_assets.results.tables import Table
+
+GRID = "grid.npz"
+MIN_TILES = 50
+BLOCKS = "blocks.npz"
+TILES = Table(
+    "tiles",
+    "A row per tile that counts: on tissue, and inside the cortex where that is known.",
+    {
+        "x": ("INTEGER", "Left edge, in level-0 pixels of the slide."),
+        "y": ("INTEGER", "Top edge, in level-0 pixels of the slide."),
+        "size": ("INTEGER", "Width in level-0 pixels."),
+        "height": ("INTEGER", "Height in level-0 pixels: size, unless pixels are not square."),
+        "tissue_fraction": ("DOUBLE", "Share of the tile that is tissue, lumens included."),
+        "word": ("INTEGER", "The nearest visual word, from 1. Word 3 is feature word_03."),
+        "distance": (
+            "DOUBLE",
+            "To that word's centre, in the dictionary's space; small is typical.",
+        ),
+        "model_id": ("VARCHAR", "The visual dictionary."),
+        "tile_index": ("INTEGER", "The tile's row in the slide's Zarr stores, from 0."),
+    },
+)

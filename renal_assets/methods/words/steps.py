@@ -1,0 +1,97 @@
+"""The bag of visual words (Lee et al. 2022)."""
+
+from typing import TYPE_CHECKING, Any
+
+from renal_assets.imaging.damage import DAMAGE_FLAG
+from renal_assets.methods.common.encoder_settings import identity_of
+from renal_assets.methods.words.outputs import MIN_TILES, TILES
+from renal_assets.steps.declarations import (
+    UNLIKE_MODEL,
+    Check,
+    ModelStep,
+    Scoring,
+    SlideAsset,
+    SlideStep,
+)
+from renal_assets.steps.deferred import deferred
+from renal_assets.study.folder import Study
+
+if TYPE_CHECKING:
+    from renal_assets.methods.words import dictionary, embedding, histograms
+else:
+    dictionary, embedding, histograms = deferred(
+        __package__, "dictionary", "embedding", "histograms"
+    )
+
+
+TILE_ENCODER = ModelStep(
+    name="tile_encoder",
+    description="Frozen: the name and checksum of the pretrained network that embeds the tiles.",
+    group="words",
+    needs=("segmenter",),
+    methods=("words",),
+    settings=lambda study: {
+        "encoder": identity_of(study, study.settings.encoder),
+        "from_segmenter": study.settings.encoder.from_segmenter,
+    },
+    fit=embedding.pin_tile_encoder,
+    learns_from_slides=False,
+    shapes_embeddings=True,
+)
+
+TILES_AND_EMBEDDINGS = SlideStep(
+    assets=(
+        SlideAsset(
+            name="normalized_tiles",
+            description="The slide's tissue tiles in the reference's colours, in sharded Zarr.",
+            group="words",
+            needs=("slide_scan", "stain_reference"),
+            methods=("words",),
+            applies=lambda entry: not entry.is_only_crops,
+            settings=lambda study: {"tiles": study.settings.tiles.model_dump(exclude={"keep"})},
+            version=2,
+            checks=(Check("all_readable", DAMAGE_FLAG, "No tile's image data is corrupt."),),
+        ),
+        SlideAsset(
+            name="tile_embeddings",
+            description="The encoder's features for each normalized tile, in Zarr.",
+            group="words",
+            needs=("normalized_tiles", "tile_encoder"),
+        ),
+    ),
+    run=embedding.store_and_embed,
+    uses_accelerator=True,
+)
+
+
+def _dictionary_settings(study: Study) -> dict[str, Any]:
+    return {"words": study.settings.words.model_dump(), "seed": study.settings.seed}
+
+
+VISUAL_DICTIONARY = ModelStep(
+    name="visual_dictionary",
+    description="Frozen, one per stain: k-means centres of a sample balanced across patients.",
+    group="words",
+    needs=("tile_embeddings", "cortex"),
+    settings=_dictionary_settings,
+    methods=("words",),
+    fit=dictionary.fit_dictionary,
+)
+
+TILE_WORDS = SlideStep(
+    assets=(
+        SlideAsset(
+            name="tile_words",
+            description="The nearest visual word of each tile that counts, and its distance.",
+            group="words",
+            needs=("tile_embeddings", "cortex", "visual_dictionary"),
+            tables=(TILES,),
+            checks=(
+                Check("enough_tiles", "few_tiles", f"At least {MIN_TILES} tiles count."),
+                UNLIKE_MODEL,
+            ),
+            scoring=Scoring("words", "visual_dictionary", histograms.pool, prefix="word"),
+        ),
+    ),
+    run=histograms.assign_words,
+)

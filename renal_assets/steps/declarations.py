@@ -1,0 +1,174 @@
+"""The forms in which a step is declared. The planner, Dagster and the snapshot all read them."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from renal_assets.results.models import Model
+from renal_assets.results.store import Receipt
+from renal_assets.results.tables import Table
+from renal_assets.steps.inventory import Entry
+from renal_assets.study.folder import Study
+
+if TYPE_CHECKING:
+    from renal_assets.results.snapshot import Snapshot
+    from renal_assets.statistics.intervals import Estimate
+    from renal_assets.steps.state import SlideState, StudyState
+
+INVENTORY = "slide_inventory"
+REFERENCE_COHORT = "reference_cohort"
+"""A kind of model that no step fits: the outcome models and quantiles of an imported file."""
+Pooled = tuple[dict[str, "Estimate"], int]
+
+
+def numbered(prefix: str, index: int) -> str:
+    """The feature of the word or cluster with this index, from 0."""
+    return f"{prefix}_{index + 1:02}"
+
+
+def _nothing(_: object) -> dict[str, Any]:
+    return {}
+
+
+@dataclass(frozen=True)
+class Check:
+    """An asset check, which fails when the result carries `flag`."""
+
+    name: str
+    flag: str
+    description: str
+
+
+UNLIKE_MODEL = Check("fits_model", "unlike_model", "The slide looks like those of its model.")
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How the results of one biopsy's slides pool into scores by feature, and their count.
+
+    Attributes:
+        pool: Is also given the features to leave out, such as those marked as artefacts.
+        withheld: Gives the features that these slides cannot have, for a study-wide reason.
+        prefix: Of the features that are its model's clusters. The receipts then hold `n_scored`,
+            and by cluster the `sums` and `squares` of those tiles' or glomeruli's scores.
+    """
+
+    method: str
+    model: str
+    pool: Callable[[Sequence["SlideState"], Collection[str]], Pooled]
+    from_glomeruli: bool = False
+    prefix: str | None = None
+    withheld: Callable[["StudyState"], Callable[[Sequence["SlideState"]], list[str]]] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Asset:
+    """Something that a step makes.
+
+    Attributes:
+        needs: The assets that it is made from.
+        optional: Those of `needs` that it can do without, where a slide has none.
+        settings: The settings that it uses, beyond those of its `needs`.
+        version: Raised when the same inputs would give another result. Models never follow it.
+        tables: The Parquet tables in its folder, which go into the snapshot. Where two assets
+            of a slide have one table, the later one's stands.
+        methods: It is made if the study uses one of these, or if there are none.
+    """
+
+    name: str
+    description: str
+    group: str
+    needs: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+    settings: Callable[[Study], dict[str, Any]] = _nothing
+    version: int = 1
+    tables: tuple[Table, ...] = ()
+    methods: tuple[str, ...] = ()
+
+    def is_lacking_in(self, slide: "SlideState") -> bool:
+        """Whether the slide has nothing to make it from."""
+        return any(slide.lacks(name) for name in self.needs if name not in self.optional)
+
+    def is_used_by(self, study: Study) -> bool:
+        return not self.methods or not set(self.methods).isdisjoint(study.settings.methods)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlideAsset(Asset):
+    """An asset with a partition per slide.
+
+    Attributes:
+        reads: What it takes from the inventory.
+        since_format_2: What else its result depends on, unless the segmenter is of format 1.
+        applies: Whether a slide of this sort has it.
+        exports: For files in its folder, the folder of results/ that gets a copy under the
+            slide's name.
+    """
+
+    reads: Callable[[Entry], object] = _nothing
+    since_format_2: Callable[["SlideState"], object] = _nothing
+    applies: Callable[[Entry], bool] = lambda _entry: True
+    exports: Mapping[str, str] = field(default_factory=dict)
+    checks: tuple[Check, ...] = ()
+    scoring: Scoring | None = None
+
+
+@dataclass(frozen=True)
+class SlideStep:
+    """Makes one or more of a slide's assets in one go.
+
+    `run` fills the folder given for each asset that is wanted, and returns their receipts.
+    """
+
+    assets: tuple[SlideAsset, ...]
+    run: Callable[["SlideState", Mapping[str, Path]], dict[str, Receipt]]
+    uses_accelerator: bool = False
+
+    @property
+    def name(self) -> str:
+        return "_and_".join(asset.name for asset in self.assets)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelStep(Asset):
+    """A frozen model, one version per stain.
+
+    Attributes:
+        fit: Gives the model from the stain's usable slides, and may draw pictures in the folder.
+        teach: Like `fit`, for a model to replace that one. It is run only when asked for.
+        learns_from_slides: False for a model that only pins something made elsewhere.
+        shapes_embeddings: A plain `renal refit` keeps such a model.
+    """
+
+    fit: Callable[[Study, Sequence["SlideState"], Path], Model]
+    teach: Callable[[Study, Sequence["SlideState"], Path], Model] | None = None
+    learns_from_slides: bool = True
+    shapes_embeddings: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class CohortStep(Asset):
+    """An asset of the whole study.
+
+    Attributes:
+        reads: All that it takes from the study's state, beyond the cohort steps that it needs.
+        volatile: `reads` looks beyond the slides and models, so its answer cannot be kept.
+        views: Each adds views of its tables to a snapshot.
+        swaps_snapshot: Whether the snapshot is rebuilt when it has run.
+        output: A file that it keeps in results/, outside its own folder. It is then run whenever
+            it is due, even for inputs that it has seen before.
+        planned_late: Planned only once its inputs are published, as they often turn out the same.
+    """
+
+    run: Callable[["StudyState", Path], Receipt]
+    reads: Callable[["StudyState"], object] = _nothing
+    volatile: bool = False
+    views: tuple[Callable[["Snapshot"], None], ...] = field(default=())
+    checks: tuple[Check, ...] = ()
+    swaps_snapshot: bool = False
+    output: str | None = None
+    planned_late: bool = False
+
+
+Step = SlideStep | ModelStep | CohortStep

@@ -1,0 +1,138 @@
+"""Where a study stands: each result's fingerprint, and whether it is published."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from renal_assets.results.ledger import Attempts, Ledger
+from renal_assets.results.models import Model, ModelCard, ModelSets, ModelShelf
+from renal_assets.results.store import Receipt, Store
+from renal_assets.steps.inventory import Entry, Inventory
+from renal_assets.study.folder import Study
+
+Status = Literal["ok", "failed", "excluded", "pending"]
+
+
+@dataclass
+class StainState:
+    """The models of one stain, by kind.
+
+    Attributes:
+        models: Those to work with now.
+        recipes: For each asset whose models are known, a digest of its settings and models.
+        settings: For the same assets, those settings in full.
+        due: For each model that can be fitted now, its usable slides.
+        failures: Why a model cannot be fitted on today's slides.
+        absent: Why today's slides hold too little for a model, which fails none of them.
+        refusals: The fingerprint under which each failure or absence is recorded.
+        is_format_1: Whether its segmenter is, in which case it keeps that format's methods.
+    """
+
+    models: dict[str, ModelCard] = field(default_factory=dict)
+    recipes: dict[str, str] = field(default_factory=dict)
+    settings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    due: dict[str, list["SlideState"]] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+    absent: dict[str, str] = field(default_factory=dict)
+    refusals: dict[str, str] = field(default_factory=dict)
+    is_format_1: bool = False
+
+    def model_ids(self) -> dict[str, str]:
+        return {kind: card.model_id for kind, card in self.models.items()}
+
+
+@dataclass
+class SlideState:
+    """One slide, by asset.
+
+    Attributes:
+        digest: The hash of its content, once `slide_scan` has taken it.
+        receipts: Its published results, failures aside.
+        errors: What failed, and why. An asset made from a failed one has that one's cause.
+        skipped: What this slide does not have, since there is nothing to make it from.
+        due: What can be materialized now.
+        broken: The steps that have broken too often for any cause other than bad input.
+    """
+
+    study: Study
+    store: Store
+    slide_id: str
+    entry: Entry
+    stain: StainState
+    ledger: Ledger
+    digest: str | None
+    fingerprints: dict[str, str] = field(default_factory=dict)
+    receipts: dict[str, Receipt] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)
+    skipped: set[str] = field(default_factory=set)
+    flags: list[str] = field(default_factory=list)
+    due: list[str] = field(default_factory=list)
+    broken: dict[str, Attempts] = field(default_factory=dict)
+    complete: bool = True
+
+    @property
+    def path(self) -> Path:
+        return self.study.root / self.entry.path
+
+    @property
+    def error(self) -> str | None:
+        return next(iter(self.errors.values()), None)
+
+    @property
+    def status(self) -> Status:
+        if self.entry.details.exclude:
+            return "excluded"
+        if self.errors:
+            return "failed"
+        return "ok" if self.complete and not self.entry.waiting else "pending"
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The facts of all its results. A later asset's value replaces an earlier one's."""
+        return {key: value for r in self.receipts.values() for key, value in r.facts.items()}
+
+    def lacks(self, asset: str) -> bool:
+        """Whether `asset` is known to give later steps nothing to work on."""
+        empty = asset in self.receipts and self.receipts[asset].empty
+        return empty or asset in self.skipped or asset in self.stain.absent
+
+    def result(self, asset: str) -> Path:
+        """The folder of a published result."""
+        return self.store.verified(asset, self.fingerprints[asset])
+
+    def model(self, kind: str) -> Model:
+        return ModelShelf(self.study.root).load(kind, self.stain.models[kind].model_id)
+
+
+@dataclass
+class StudyState:
+    """The slides and stains, and the same by-asset fields for the cohort steps.
+
+    `read` holds a digest of what each of those reads from the slides.
+    """
+
+    study: Study
+    store: Store
+    inventory: Inventory
+    sets: ModelSets
+    slides: dict[str, SlideState] = field(default_factory=dict)
+    stains: dict[str, StainState] = field(default_factory=dict)
+    fingerprints: dict[str, str] = field(default_factory=dict)
+    receipts: dict[str, Receipt] = field(default_factory=dict)
+    due: list[str] = field(default_factory=list)
+    read: dict[str, str] = field(default_factory=dict)
+
+    def result(self, asset: str) -> Path:
+        return self.store.verified(asset, self.fingerprints[asset])
+
+    def why_tables_are_held(self) -> str | None:
+        """Set while a stain is between two sets of models, when the tables keep the old set."""
+        for name, stain in self.stains.items():
+            active = self.sets.of(name).active
+            if active.items() <= stain.model_ids().items():
+                continue
+            for kind, cause in stain.failures.items():
+                return f"The tables keep the earlier {name} models, as {kind} failed: {cause}"
+            if any(s.stain is stain and s.status == "pending" for s in self.slides.values()):
+                return f"The tables keep the earlier {name} models until every slide is rescored."
+        return None
