@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from renal_assets.defs.launcher import Launcher
-from renal_assets.pipeline.catalog import MODEL_STEPS, SLIDE_ASSETS
+from renal_assets.pipeline.catalog import step_list
 from renal_assets.pipeline.planner import Task
 from renal_assets.pipeline.resolve import resolve_study
 from renal_assets.results.models import ModelShelf
@@ -16,8 +16,6 @@ from renal_assets.results.query import query
 from renal_assets.steps.declarations import INVENTORY
 from renal_assets.steps.state import StudyState
 from renal_assets.study.folder import Study
-
-_NEEDS = {asset.name: asset.needs for asset in (*SLIDE_ASSETS, *MODEL_STEPS)}
 
 
 def table(root: Path, sql: str) -> pd.DataFrame:
@@ -48,7 +46,7 @@ def study_of(root: Path, slides: Collection[Path], *settings: str) -> Path:
 
 
 def upstream_of(asset: str) -> set[str]:
-    return {asset}.union(*(upstream_of(need) for need in _NEEDS.get(asset, ())))
+    return set(step_list().upstream([asset]))
 
 
 def materialize(
@@ -78,4 +76,4 @@ def hold_models(state: StudyState) -> None:
     """Freeze the study's models, however few slides they were fitted on."""
     with ModelShelf(state.study.root).editing() as sets:
         for name, stain in state.stains.items():
-            sets.of(name).held = stain.model_ids()
+            sets.of(name).pinned = stain.model_ids()

@@ -23,11 +23,13 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 from renal_assets.demo.biopsy import write_slide
 from renal_assets.imaging.overview import SlideMask
 from renal_assets.imaging.readers import open_slide, read_picture
+from renal_assets.methods.slides.outputs import Colours
 from renal_assets.methods.structures.outputs import GLOMERULI
-from renal_assets.methods.words.outputs import TILES
+from renal_assets.methods.words.outputs import TILES, WordCounts
 from renal_assets.pipeline.run_model import request_refit
 from renal_assets.results.layout import LOG_PROBABILITIES
 from renal_assets.steps.inventory import take_inventory
+from renal_assets.steps.records import drift_of
 from renal_assets.steps.state import SlideState, StudyState
 from renal_assets.study.folder import Study
 
@@ -87,7 +89,7 @@ def resampled(work: Path, method: str) -> None:
         state = fit(work, method, unseen=set(fold))
         fits.append(labelled(state, method))
         left_out = [s for s in state.slides.values() if s.entry.details.patient_id in fold]
-        drifts += [slide.facts["drift"] for slide in left_out if "drift" in slide.facts]
+        drifts += [drift for drift in map(drift_of, left_out) if drift is not None]
     agreement("A fifth of the patients left out", fits)
     if drifts:
         flagged = sum(drift > 1 for drift in drifts)
@@ -162,7 +164,7 @@ def mixed(
 
 
 def histogram(state: StudyState, name: str) -> np.ndarray:
-    counts = np.array(state.slides[name].receipts["tile_words"].facts["sums"])
+    counts = np.array(WordCounts.of(state.slides[name]).sums)
     return counts / counts.sum()
 
 
@@ -171,7 +173,7 @@ def altered(data: Path, work: Path) -> None:
     names = list(state.slides)
     for name in names:
         pixels = whole(state.slides[name].path)
-        glass = np.array(state.slides[name].facts["glass"])
+        glass = np.array(Colours.of(state.slides[name]).glass)
         for strength in (0.8, 1.2):
             levels = glass * (np.arange(256)[:, None, None] / glass) ** strength
             added[f"{name} {strength}"] = name
@@ -207,10 +209,10 @@ def altered(data: Path, work: Path) -> None:
     shares = [histogram(state, f"mix {share:.1f}")[medullary].sum() for share in MIXES]
     slope = np.polyfit(MIXES, shares, 1)[0]
     print(f"Mixes: r {np.corrcoef(MIXES, shares)[0, 1]:.3f}, slope {slope:.2f}")
-    others = [s.facts.get("drift") for name, s in state.slides.items() if name.startswith("HE_")]
+    others = [drift_of(s) for name, s in state.slides.items() if name.startswith("HE_")]
     print(f"H&E kidney: {sum(d > 1 for d in others if d)} of {sum(map(bool, others))} flagged")
     for name in ("skin", "blurred"):
-        print(f"{name}: drift {state.slides[name].facts['drift']:.2f}", state.slides[name].flags)
+        print(f"{name}: drift {drift_of(state.slides[name]):.2f}")
 
 
 def words(data: Path, work: Path) -> None:

@@ -30,6 +30,7 @@ from renal_assets.defs.launcher import Launcher
 from renal_assets.demo.biopsy import draw_biopsy, write_slide
 from renal_assets.demo.study import make_demo_study
 from renal_assets.methods.words import dictionary as dictionaries
+from renal_assets.methods.words.outputs import TileCounts
 from renal_assets.pipeline.planner import Task
 from renal_assets.pipeline.resolve import resolve_study
 from renal_assets.results.ledger import editing_ledger, read_ledger
@@ -168,7 +169,7 @@ def dictionary(work: Path, section: Path) -> None:
         (root / "slides.csv").write_text(first)
         state = materialize(root, upstream_of("tile_embeddings") | upstream_of("cortex"))
         hold_models(state)
-        grow(root, count := -(-wanted // state.slides["paper-3"].facts["n_tiles"]))
+        grow(root, count := -(-wanted // TileCounts.of(state.slides["paper-3"]).n_tiles))
         slides, start = list(resolve_study(Study.open(root)).slides.values()), time.perf_counter()
         k = dictionaries.fit_dictionary(state.study, slides, work).facts["k"]
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6

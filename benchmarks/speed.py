@@ -27,6 +27,7 @@ from renal_assets.clustering.words import words_of
 from renal_assets.demo.biopsy import draw_biopsy, write_slide
 from renal_assets.imaging.readers import open_slide
 from renal_assets.methods.words.embedding import tile_encoder
+from renal_assets.methods.words.outputs import TileCounts
 from renal_assets.methods.words.tiles import read_tiles
 from renal_assets.networks.devices import fast_dtype
 from renal_assets.networks.encoder import load_network, standardized
@@ -41,8 +42,10 @@ def ours(root: Path, slides: list[Path], mpp: float) -> tuple[StudyState, float]
     materialize(root, upstream_of("tile_encoder"))  # loading weights is untimed for the peers too
     timer: list[float] = []
     state = materialize(root, upstream_of("tile_embeddings"), timer)
-    tiles = sum(slide.facts["n_tiles"] for slide in state.slides.values())
-    stored = sum(s.facts["n_tiles"] * s.facts["bytes_per_tile"] for s in state.slides.values())
+    tiles = sum(TileCounts.of(slide).n_tiles for slide in state.slides.values())
+    stored = sum(
+        TileCounts.of(s).n_tiles * TileCounts.of(s).bytes_per_tile for s in state.slides.values()
+    )
     print(
         f"  renal-assets: {tiles} tiles, {tiles / timer[0]:.1f}/s, {stored / tiles:.0f} bytes each"
     )
@@ -88,7 +91,7 @@ def fidelity(root: Path) -> None:
     torch.set_num_threads(CPU_COUNT)
     fast, exact = [], []
     for slide in state.slides.values():
-        rows = evenly(slide.facts["n_tiles"], CHECKED_TILES // len(state.slides))
+        rows = evenly(TileCounts.of(slide).n_tiles, CHECKED_TILES // len(state.slides))
         fast.append(torch.from_numpy(open_embeddings(slide.result("tile_embeddings")).oindex[rows]))
         for batch in torch.from_numpy(read_tiles(slide, rows)).split(4):
             exact.append(network(standardized(network, batch.permute(0, 3, 1, 2))))

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from renal_assets.errors import BadInputError
 from renal_assets.imaging.glomeruli import square_about
 from renal_assets.imaging.overview import SlideMask
-from renal_assets.pipeline.catalog import SLIDE_ASSETS
+from renal_assets.pipeline.catalog import step_list
 from renal_assets.pipeline.planner import plan
 from renal_assets.pipeline.resolve import resolve_study
 from renal_assets.results.fingerprints import files_digest, fingerprint
@@ -131,5 +131,5 @@ def test_the_planner_asks_for_exactly_what_is_missing_in_an_order_that_can_run(s
     for folder in folders:
         folder.with_suffix(".away").rename(folder)
     assert {(task.slide_id, asset) for task in tasks for asset in task.assets} == lost
-    order = [asset.name for asset in SLIDE_ASSETS]
+    order = [asset.name for asset in step_list().slide_assets]
     assert all(list(task.assets) == sorted(task.assets, key=order.index) for task in tasks)

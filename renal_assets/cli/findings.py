@@ -13,13 +13,13 @@ _MAX_IDS = 10
 
 def show_clinical(state: StudyState, list_variables: bool) -> None:
     summary = clinical_summary(state)
-    if summary["n_patients"]:
+    if summary.n_patients:
         if list_variables:
             columns = list(VARIABLES.columns)
-            show_table(columns, (list(map(row.get, columns)) for row in summary["variables"]))
-        say(f"Clinical data: {summary['n_patients']} patients.")
-        unmatched = {"The patient has no slide.": summary["without_slides"]}
-        for patient, reason in summary["left_out"].items():
+            show_table(columns, (list(map(row.get, columns)) for row in summary.variables))
+        say(f"Clinical data: {summary.n_patients} patients.")
+        unmatched = {"The patient has no slide.": summary.without_slides}
+        for patient, reason in summary.left_out.items():
             unmatched.setdefault(reason, []).append(patient)
         for reason, patients in unmatched.items():
             more = len(patients) - _MAX_IDS
@@ -29,8 +29,8 @@ def show_clinical(state: StudyState, list_variables: bool) -> None:
                     f"Not in the statistics: {', '.join(patients[:_MAX_IDS])}{rest}. {reason}",
                     "yellow",
                 )
-    say_some(summary["problems"], "red")
-    say_some(summary["notices"], "yellow")
+    say_some(summary.problems, "red")
+    say_some(summary.notices, "yellow")
 
 
 def show_findings(root: Path) -> None:

@@ -130,7 +130,7 @@ def refit(
 ) -> None:
     """Fit new models on today's slides and rescore. The old models stay."""
     from renal_assets.cli.run import run_study
-    from renal_assets.pipeline.catalog import MODEL_STEPS
+    from renal_assets.pipeline.catalog import steps_of
     from renal_assets.pipeline.run_model import request_refit
     from renal_assets.steps.inventory import take_inventory
     from renal_assets.study.folder import Study
@@ -138,8 +138,8 @@ def refit(
     opened = Study.open(study)
     kinds = [
         step.name
-        for step in MODEL_STEPS
-        if (take_up_segmenter if step.teach else colour or not step.shapes_embeddings)
+        for step in steps_of(opened).models
+        if (take_up_segmenter if step.train else colour or not step.shapes_embeddings)
     ]
     request_refit(opened, take_inventory(opened), kinds, start_over=colour)
     raise typer.Exit(run_study(opened))
@@ -193,7 +193,7 @@ def train(study: StudyToScore) -> None:
     from renal_assets.cli.run import run_study
     from renal_assets.study.folder import Study
 
-    raise typer.Exit(run_study(Study.open(study), teach="segmenter"))
+    raise typer.Exit(run_study(Study.open(study), train="segmenter"))
 
 
 @app.command()

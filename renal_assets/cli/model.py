@@ -20,7 +20,7 @@ def list_models(study: Study) -> None:
             own = {k: id_ for k, id_ in version.models.items() if k != REFERENCE_COHORT}
             states = {
                 "active": own == models.active,
-                "held": bool(models.held) and models.held.items() <= version.models.items(),
+                "held": bool(models.pinned) and models.pinned.items() <= version.models.items(),
             }
             first = [set_id, stain, version.since, ", ".join(s for s in states if states[s])]
             for card in (models.cards[model_id] for model_id in version.models.values()):

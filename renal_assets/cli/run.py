@@ -10,7 +10,7 @@ from renal_assets.errors import StudyError
 from renal_assets.pipeline.audit import audit
 from renal_assets.pipeline.planner import Task, plan
 from renal_assets.pipeline.resolve import resolve_study
-from renal_assets.results.files import is_held
+from renal_assets.results.files import is_locked
 from renal_assets.results.store import Store
 from renal_assets.steps.declarations import INVENTORY
 from renal_assets.steps.inventory import published_inventory, take_inventory
@@ -20,17 +20,17 @@ from renal_assets.study.folder import Study
 _MAX_REPEATS = 5
 
 
-def run_study(study: Study, teach: str | None = None) -> int:
+def run_study(study: Study, train: str | None = None) -> int:
     """Materialize what is due, print a summary, and give the exit code.
 
-    The model `teach` is taught as soon as the slides are scanned.
+    The model `train` is taught as soon as the slides are scanned.
     """
     started = time.time()
     lock = Store(study.root).lock("run")
-    if is_held(lock):
+    if is_locked(lock):
         say("Waiting for another run of this study to end.", stderr=True)
     with lock, ExitStack() as stack:
-        state, runs = _run_until_done(study, started, stack, teach)
+        state, runs = _run_until_done(study, started, stack, train)
     say(f"{runs} runs in {time.time() - started:.0f} s." if runs else "Nothing to do.")
     summarize(state)
     if (report := state.store.root / "report" / "index.html").exists():
@@ -40,14 +40,14 @@ def run_study(study: Study, teach: str | None = None) -> int:
 
 
 def _run_until_done(
-    study: Study, started: float, stack: ExitStack, teach: str | None
+    study: Study, started: float, stack: ExitStack, train: str | None
 ) -> tuple[StudyState, int]:
     launcher, setback = None, None
     rounds: Counter[tuple[Task, ...]] = Counter()
     told: set[str] = set()
     patience = 2 * study.settings.ingest.settle_seconds
     while True:
-        study = Study.open(study.root)
+        study = study.reopened()
         inventory = take_inventory(study)
         if inventory.waiting and patience > 0:
             say(f"Waiting for {len(inventory.waiting)} new files to settle.", stderr=True)
@@ -62,11 +62,11 @@ def _run_until_done(
         tasks = plan(state, retry_before=started)
         if inventory != published_inventory(study):
             tasks = [Task((INVENTORY,))]
-        elif teach:
+        elif train:
             unscanned = [name for name, slide in state.slides.items() if "slide_scan" in slide.due]
             tasks = [Task(("slide_scan",), name) for name in unscanned]
             if not tasks:
-                tasks, teach = [Task((teach,), refit=True)], None
+                tasks, train = [Task((train,), refit=True)], None
         elif not tasks:
             return state, sum(len(done) * times for done, times in rounds.items())
         elif rounds[tuple(tasks)] >= _MAX_REPEATS:

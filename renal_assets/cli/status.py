@@ -7,6 +7,7 @@ from renal_assets.cli.findings import show_clinical
 from renal_assets.cli.terminal import say, say_some, show_table
 from renal_assets.methods.common.notices import model_notices
 from renal_assets.methods.scores.slides_and_models import slide_rows
+from renal_assets.pipeline.catalog import steps_of
 from renal_assets.pipeline.planner import plan
 from renal_assets.pipeline.resolve import resolve_study
 from renal_assets.steps.inventory import take_inventory
@@ -21,7 +22,7 @@ def show_status(study: Study) -> None:
         [*columns, "why"],
         (
             [*map(row.get, columns), _why(state.slides[row["slide_id"]]) or row["flags"]]
-            for row in slide_rows(state)
+            for row in slide_rows(steps_of(state.study), state)
         ),
     )
     summarize(state, list_slides=False)
@@ -36,13 +37,15 @@ def summarize(state: StudyState, list_slides: bool = True) -> None:
     counts = Counter(slide.status for slide in state.slides.values())
     say("Slides: " + ", ".join(f"{count} {status}" for status, count in counts.most_common()) + ".")
     if list_slides:
-        rows = slide_rows(state)
+        rows = slide_rows(steps_of(state.study), state)
         for status, style in (("failed", "red"), ("pending", "yellow")):
             slides = [slide for slide in state.slides.values() if slide.status == status]
             say_some([f"{status}: {slide.slide_id}: {_why(slide)}" for slide in slides], style)
         say_some([f"flagged: {r['slide_id']}: {r['flags']}" for r in rows if r["flags"]], "yellow")
     say_some(state.inventory.notices, "yellow")
-    for notice in filter(None, [*model_notices(state), state.why_tables_are_held()]):
+    for notice in filter(
+        None, [*model_notices(steps_of(state.study), state), state.why_tables_wait()]
+    ):
         say(notice, "yellow")
     show_clinical(state, list_variables=not list_slides)
 

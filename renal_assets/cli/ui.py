@@ -17,7 +17,7 @@ from renal_assets.defs.guard import SameOriginOnly
 from renal_assets.defs.instance import UI_STARTED, home_for_dagster, open_instance
 from renal_assets.errors import StudyError
 from renal_assets.processes import end_with_parent
-from renal_assets.results.files import is_held
+from renal_assets.results.files import is_locked
 from renal_assets.results.store import Store
 from renal_assets.study.folder import Study
 
@@ -32,7 +32,7 @@ def serve(study: Study, port: int, hosts: Sequence[str]) -> None:
     except OSError as error:
         raise StudyError(f"Port {port} is not free. Choose another with --port.") from error
     store = Store(study.root)
-    if is_held(lock := store.lock("ui")):
+    if is_locked(lock := store.lock("ui")):
         raise StudyError("`renal ui` is running on this study already.")
     open_instance(store).dispose()
     say(f"Dagster will be at http://{_HOST}:{port}. Ctrl-C stops it.", "bold")

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from renal_assets.clustering.space import Floats, Rows
+from renal_assets.features import numbered
 
 MAX_WORDS, MAX_BORDERS = 12, 6
 MIN_EDGES = 20
@@ -64,11 +65,11 @@ def arrangement(
     for word in words:
         by_chance = ends[..., word] * (1 - shares[..., word])
         found = ends[..., word] - same[..., word]
-        scores[f"clumping_{word + 1:02}"] = 1 - found / by_chance.clip(1e-9)
+        scores[numbered("clumping", word)] = 1 - found / by_chance.clip(1e-9)
     for first, second in borders:
         by_chance = ends[..., first] * shares[..., second]
         ratio = (counts[..., first, second] + 0.5) / (by_chance + 0.5)
-        scores[f"border_{first + 1:02}_{second + 1:02}"] = np.log2(ratio)
+        scores[numbered("border", first, second)] = np.log2(ratio)
     return scores
 
 
@@ -79,5 +80,5 @@ def support(
     ends = counts.sum(axis=1)
     rarer = np.minimum(ends, ends.sum() - ends)
     found = {"same_word_patch": ends.sum(), "clumping": ends.sum() - ends.max()}
-    found |= {f"clumping_{word + 1:02}": rarer[word] for word in words}
-    return found | {f"border_{a + 1:02}_{b + 1:02}": min(ends[a], ends[b]) for a, b in borders}
+    found |= {numbered("clumping", word): rarer[word] for word in words}
+    return found | {numbered("border", a, b): min(ends[a], ends[b]) for a, b in borders}

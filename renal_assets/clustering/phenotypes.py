@@ -51,13 +51,14 @@ def by_direction(
 
 
 def steady_clusters(
-    seen: Observations, damping: float, k: int, random_state: int = 0
+    seen: Observations, space: FeatureSpace, damping: float, k: int, random_state: int = 0
 ) -> tuple[NDArray[np.intp], dict[str, float]]:
-    """Labels (n,) by direction in the damped space, the largest cluster first, and `stability`."""
+    """Labels (n,) by direction in `space`, the largest cluster first, and their `stability`."""
 
     def cluster(rows: NDArray[np.intp], seed: int) -> NDArray[np.intp]:
-        space = FeatureSpace.fit(seen.subset(rows), damping, DIRECTIONS)
-        return by_direction(space.transform(seen.embeddings), rows, k, seed)
+        is_all = len(rows) == len(seen.patients)
+        own = space if is_all else FeatureSpace.fit(seen.subset(rows), damping, DIRECTIONS)
+        return by_direction(own.transform(seen.embeddings), rows, k, seed)
 
     labels = by_size(cluster(np.arange(len(seen.patients)), random_state))
     return labels, stability(cluster, seen.patients, random_state)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from renal_assets.clustering.arrangement import MIN_EDGES, arrangement, support
 from renal_assets.clustering.words import POLYNOMIAL_DEGREE, histogram_polynomial
+from renal_assets.features import numbered
 from renal_assets.statistics import intervals
 from renal_assets.statistics.intervals import Estimate
 
@@ -24,7 +25,7 @@ def share_estimates(counts: Counts, blocks: Counts, order: Sequence[int]) -> dic
     if not counts.any():
         return {}
     shares, sizes = counts / counts.sum(), intervals.effective_sizes(blocks)
-    names = [f"word_{word + 1:02}" for word in order]
+    names = [numbered("word", word) for word in order]
     found = intervals.estimates(names, shares, intervals.mean_limits(shares, shares, sizes))
     weights = histogram_polynomial(np.eye(len(order)))
     others = intervals.leave_one_out(blocks)

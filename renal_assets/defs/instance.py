@@ -13,7 +13,7 @@ import dagster as dg
 import yaml
 
 from renal_assets.errors import StudyError
-from renal_assets.results.files import is_held, write_atomically
+from renal_assets.results.files import is_locked, write_atomically
 from renal_assets.results.store import Store
 
 _RUNNING = [
@@ -82,7 +82,7 @@ def live_runs(instance: dg.DagsterInstance, store: Store) -> int:
         started = Path(lock.lock_file).with_suffix(".started")
         silent = record.update_timestamp.timestamp() < recent_since(_START_SECONDS)
         suspect = run.status != dg.DagsterRunStatus.QUEUED and (started.exists() or silent)
-        if suspect and not is_held(lock):
+        if suspect and not is_locked(lock):
             instance.report_run_failed(run, "The run's process died.")
             started.unlink(missing_ok=True)
         else:

@@ -8,6 +8,7 @@ from renal_assets.defs.jobs import run_request
 from renal_assets.defs.resources import CAUSE
 from renal_assets.defs.slide_assets import sync_partitions
 from renal_assets.errors import NotReadyError, StudyError
+from renal_assets.pipeline.catalog import steps_of
 from renal_assets.pipeline.planner import Task
 from renal_assets.results.store import Store
 from renal_assets.steps.inventory import published_inventory
@@ -21,7 +22,7 @@ class Launcher:
 
     def __init__(self, study: Study) -> None:
         store = self._store = Store(study.root)
-        self._definitions = build_definitions(study)
+        self._steps, self._definitions = steps_of(study), build_definitions(study)
         self._instance = open_instance(store)
         live_runs(self._instance, store)
         if inventory := published_inventory(study):
@@ -45,7 +46,7 @@ class Launcher:
             NotReadyError: An input changed under the run, so the plan is out of date.
             StudyError: Nothing can go on.
         """
-        request = run_request(task)
+        request = run_request(self._steps, task)
         self._store.require_room()
         with self._store.explaining_errors():
             result = self._definitions.resolve_job_def(request.job_name or "").execute_in_process(

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 import dagster as dg
+from pydantic import Field
 
 from renal_assets.errors import NotReadyError, StudyError
 from renal_assets.results.store import Store
@@ -19,6 +20,10 @@ class StudyResource(dg.ConfigurableResource["StudyResource"]):
     """The study's folder. Its settings are read anew by each step."""
 
     root: str
+    catalog: list[str] = Field([], description="The packages of its methods, unless the shipped.")
+
+    def open(self) -> Study:
+        return Study.open(self.root, self.catalog)
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
@@ -40,7 +45,7 @@ class StudyResource(dg.ConfigurableResource["StudyResource"]):
         """The study. Errors that another try cannot mend fail the step at once."""
         try:
             with Store(Path(self.root)).explaining_errors():
-                yield Study.open(self.root)
+                yield self.open()
         except (StudyError, NotReadyError) as error:
             metadata = {CAUSE: type(error).__name__}
             raise dg.Failure(str(error), metadata, allow_retries=False) from None

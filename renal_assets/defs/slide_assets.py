@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import dagster as dg
 
-from renal_assets.defs.metadata import materialization, pictures_in
+from renal_assets.defs.metadata import check_result, materialization, pictures_in
 from renal_assets.defs.resources import CAUSE, StudyResource
 from renal_assets.errors import BadInputError
 from renal_assets.pipeline.resolve import MAX_ATTEMPTS
@@ -66,7 +66,7 @@ def slide_assets(step: SlideStep, on_cluster: bool) -> dg.AssetsDefinition:
         name=step.name,
         specs=[asset_spec(asset, skippable=True) for asset in step.assets],
         check_specs=[
-            dg.AssetCheckSpec(c.name, asset=name, description=c.description, partitions_def=SLIDES)
+            dg.AssetCheckSpec(c.name, asset=name, description=c.quantity, partitions_def=SLIDES)
             for name in checks
             for c in checks[name]
         ],
@@ -84,23 +84,16 @@ def slide_assets(step: SlideStep, on_cluster: bool) -> dg.AssetsDefinition:
         }
         wanted = selected | {name for name, _ in checked}
         with study.opened() as opened:
-            outcomes = run_slide_step(opened, step, context.partition_key, wanted)
-        for outcome in outcomes:
-            receipt = outcome.receipt
-            if not receipt.error and outcome.asset in selected:
-                yield materialization(outcome)
-            for check in checks[outcome.asset]:
-                passed = check.flag not in receipt.flags
-                if (outcome.asset, check.name) in checked and not (receipt.error and passed):
-                    severity = dg.AssetCheckSeverity("ERROR" if receipt.error else "WARN")
-                    yield dg.AssetCheckResult(
-                        passed=passed,
-                        asset_key=outcome.asset,
-                        check_name=check.name,
-                        severity=severity,
-                    )
+            results = run_slide_step(opened, step, context.partition_key, wanted)
+        for result in results:
+            receipt = result.receipt
+            if not receipt.error and result.asset in selected:
+                yield materialization(result)
+            for check in checks[result.asset]:
+                if (result.asset, check.name) in checked and check.name in result.readings:
+                    yield check_result(check, result)
             if receipt.error:
-                metadata = {CAUSE: BadInputError.__name__} | pictures_in(outcome.folder)
+                metadata = {CAUSE: BadInputError.__name__} | pictures_in(result.folder)
                 raise dg.Failure(receipt.error, metadata, allow_retries=False)
 
     return compute

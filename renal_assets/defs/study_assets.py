@@ -6,12 +6,12 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
-from renal_assets.defs.metadata import materialization, pictures_in
+from renal_assets.defs.metadata import check_result, materialization, pictures_in
 from renal_assets.defs.resources import CAUSE, StudyResource
 from renal_assets.defs.slide_assets import RETRIES, asset_spec
 from renal_assets.errors import BadInputError, NotReadyError
 from renal_assets.pipeline.run_cohort import run_cohort_step
-from renal_assets.pipeline.run_model import request_refit, run_model_step, teach_model
+from renal_assets.pipeline.run_model import request_refit, run_model_step, train_model
 from renal_assets.results.fingerprints import fingerprint
 from renal_assets.results.store import Store
 from renal_assets.steps.declarations import CohortStep, ModelStep
@@ -33,8 +33,8 @@ def model_asset(step: ModelStep) -> dg.AssetsDefinition:
         metadata: dict[str, Any] = {}
         ids, failures = {}, []
         with study.opened() as opened:
-            if config.refit and step.teach:
-                teach_model(opened, step)
+            if config.refit and step.train:
+                train_model(opened, step)
             elif config.refit:
                 request_refit(opened, take_inventory(opened), [step.name])
             state = run_model_step(opened, step)
@@ -68,7 +68,7 @@ def model_asset(step: ModelStep) -> dg.AssetsDefinition:
 
 def _is_awaited(state: StudyState, step: ModelStep) -> bool:
     pending = [slide for slide in state.slides.values() if slide.status == "pending"]
-    return step.is_used_by(state.study) and any(not step.is_lacking_in(s) for s in pending)
+    return step.name not in state.unused and any(not step.is_lacking_in(s) for s in pending)
 
 
 def cohort_asset(step: CohortStep) -> dg.AssetsDefinition:
@@ -76,23 +76,15 @@ def cohort_asset(step: CohortStep) -> dg.AssetsDefinition:
         name=step.name,
         specs=[asset_spec(step)],
         check_specs=[
-            dg.AssetCheckSpec(c.name, asset=step.name, description=c.description)
-            for c in step.checks
+            dg.AssetCheckSpec(c.name, asset=step.name, description=c.quantity) for c in step.checks
         ],
         retry_policy=RETRIES,
     )
     def compute(study: StudyResource) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
         with study.opened() as opened:
-            outcome = run_cohort_step(opened, step)
+            result = run_cohort_step(opened, step)
         path = step.output and Store(opened.root).root / step.output
-        yield materialization(
-            outcome, {"open": dg.MetadataValue.url(path.as_uri())} if path else {}
-        )
-        for check in step.checks:
-            yield dg.AssetCheckResult(
-                passed=check.flag not in outcome.receipt.flags,
-                check_name=check.name,
-                severity=dg.AssetCheckSeverity.WARN,
-            )
+        yield materialization(result, {"open": dg.MetadataValue.url(path.as_uri())} if path else {})
+        yield from (check_result(check, result) for check in step.checks)
 
     return compute

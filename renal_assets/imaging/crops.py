@@ -1,5 +1,7 @@
 """A glomerulus's picture: its trimming, its 16 views and its 16 patches."""
 
+from collections.abc import Iterable
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -67,3 +69,7 @@ def _is_white(images: Pixels) -> NDArray[np.bool_]:
     return np.asarray(
         np.minimum(np.minimum(images[..., 0], images[..., 1]), images[..., 2]) >= _WHITE
     )
+
+
+def all_resized(images: Iterable[Pixels], side: int) -> Pixels:
+    return np.array([resized(image, side) for image in images])

@@ -3,14 +3,13 @@
 from renal_assets.errors import BadInputError
 
 MAX_DAMAGED_SHARE = 0.05
-DAMAGE_FLAG = "damaged_tiles"
 
 
-def damage_flags(damaged: float, whole: float) -> list[str]:
-    """The flags of a slide of which this much tissue was left out. Past the limit it fails."""
+def damaged_share(damaged: float, whole: float) -> float:
+    """Of a slide of which this much tissue was left out. Past the limit it fails."""
     if damaged > MAX_DAMAGED_SHARE * whole:
         raise BadInputError(
             f"The image data of {damaged / whole:.0%} of the tissue is damaged, and the limit is "
             f"{MAX_DAMAGED_SHARE:.0%}. Copy the file again, or rescan the slide."
         )
-    return [DAMAGE_FLAG] if damaged else []
+    return damaged / whole if damaged else 0

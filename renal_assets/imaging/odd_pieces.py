@@ -12,21 +12,21 @@ _NEEDLE_UM, _WEDGE_UM = 1300, 1800
 _MAX_SCAR_GAP, _MAX_DENSITY_RATIO, _MAX_HUE_DEGREES = 0.6, 1.6, 7
 
 
-def has_odd_piece(
+def widest_difference(
     pieces: NDArray[np.int32],
     cortex: NDArray[np.bool_],
     scarred: NDArray[np.bool_],
     balanced: Pixels,
     mpp: float,
-) -> bool:
-    """Whether two pieces with cortex differ in how they were cut, stained or scarred.
+) -> tuple[float, float, str] | None:
+    """How the pieces with cortex differ most, for its limit: the value, the limit, and in what.
 
     The masks have pixels of `mpp`. `balanced` is a picture of the same area, with white glass.
     """
     areas = np.bincount(pieces[cortex], minlength=1) * (mpp / 1000) ** 2
     large = 1 + np.flatnonzero(areas[1:] >= _MIN_CORTEX_MM2)
     if len(large) < 2:
-        return False
+        return None
     picture, windows = cv2.resize(balanced, pieces.shape[::-1]), ndimage.find_objects(pieces)
     widths, scars, colours = [], [], []
     for piece in large:
@@ -39,9 +39,12 @@ def has_odd_piece(
         colours.append(-np.log((np.median(picture[window][own], axis=0) + 1) / 257))
     densities = np.linalg.norm(colours, axis=1)
     hues = np.array(colours) / densities[:, None]
-    return bool(
-        (min(widths) < _NEEDLE_UM and max(widths) > max(_WEDGE_UM, 2 * min(widths)))
-        or np.ptp(scars) > _MAX_SCAR_GAP
-        or densities.max() > _MAX_DENSITY_RATIO * densities.min()
-        or (hues @ hues.T).min() < np.cos(np.radians(_MAX_HUE_DEGREES))
-    )
+    wedge = max(_WEDGE_UM, 2 * min(widths)) if min(widths) < _NEEDLE_UM else np.inf
+    differences = [
+        (max(widths), wedge, "The width of a wedge beside a needle core, in µm."),
+        (np.ptp(scars), _MAX_SCAR_GAP, "The gap between their scarred shares."),
+        (densities.max() / densities.min(), _MAX_DENSITY_RATIO, "The ratio of their densities."),
+        (np.degrees(np.arccos(min((hues @ hues.T).min(), 1))), _MAX_HUE_DEGREES, "Degrees of hue."),
+    ]
+    value, limit, what = max(differences, key=lambda one: one[0] / one[1])
+    return float(value), float(limit), what

@@ -13,7 +13,7 @@ import shapely
 from numpy.typing import NDArray
 
 from renal_assets.errors import BadInputError, DamagedRegionError
-from renal_assets.imaging.damage import damage_flags
+from renal_assets.imaging.damage import damaged_share
 from renal_assets.imaging.polygons import paint
 from renal_assets.imaging.readers import Box, Pixels, SlideReader
 from renal_assets.imaging.tissue import ARTEFACT, MASK_MPP, TISSUE
@@ -164,7 +164,7 @@ def sample_patches(slide: SlideReader, mask: SlideMask, count: int = 96) -> list
     with ThreadPoolExecutor(_READERS) as pool:
         patches = [patch for patch in pool.map(read, corners[chosen].tolist()) if patch is not None]
     if len(patches) < len(chosen) / 2:
-        damage_flags(len(chosen) - len(patches), len(chosen))
+        damaged_share(len(chosen) - len(patches), len(chosen))
     return patches
 
 

@@ -6,12 +6,13 @@ from contextlib import suppress
 
 from filelock import Timeout
 
-from renal_assets.pipeline.catalog import COHORT_STEPS
+from renal_assets.pipeline.catalog import steps_of
 from renal_assets.report.site import is_complete
 from renal_assets.results.files import write_atomically
 from renal_assets.results.fingerprints import checksum
 from renal_assets.results.ledger import COHORT, editing_ledger, read_ledger
 from renal_assets.results.store import Store
+from renal_assets.steps.declarations import CohortStep
 from renal_assets.steps.state import StudyState
 
 SECONDS = 0.5
@@ -32,7 +33,10 @@ def audit(state: StudyState, seconds: float = SECONDS) -> int:
         + [(s.fingerprints[name], name) for s in state.slides.values() for name in s.receipts]
     )
     last = cursor.read_text(errors="replace") if cursor.exists() else ""
-    start, damaged = bisect.bisect(results, (last, "~")), _audit_outputs(store)
+    start, damaged = (
+        bisect.bisect(results, (last, "~")),
+        _audit_outputs(store, steps_of(state.study).cohort),
+    )
     deadline = time.monotonic() + seconds
     for last, asset in results[start:] + results[:start]:
         damaged += not store.is_sound(asset, last, thorough=True)
@@ -42,14 +46,14 @@ def audit(state: StudyState, seconds: float = SECONDS) -> int:
     return damaged
 
 
-def _audit_outputs(store: Store) -> int:
+def _audit_outputs(store: Store, steps: list[CohortStep]) -> int:
     """The snapshot and the report, unless they are being written."""
     with suppress(Timeout), store.lock("cohort").acquire(blocking=False):
         ledger, due = read_ledger(store, COHORT), []
         if store.database.exists() and str(checksum(str(store.database))) != ledger.digest:
-            due += [step.name for step in COHORT_STEPS if step.swaps_snapshot]
+            due += [step.name for step in steps if step.swaps_snapshot]
         if not is_complete(store):
-            due += [step.name for step in COHORT_STEPS if step.output]
+            due += [step.name for step in steps if step.output]
         if due := [name for name in due if name in ledger.reported]:
             with editing_ledger(store, COHORT) as ledger:
                 ledger.reported = {k: v for k, v in ledger.reported.items() if k not in due}

@@ -1,14 +1,15 @@
 """Export a study's models, import another's, and go back to an earlier set."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from renal_assets.errors import StudyError
-from renal_assets.methods.clinical.reference_cohort import make_reference
 from renal_assets.methods.common.cluster_names import names_of
-from renal_assets.methods.common.encoder_settings import glomerulus_encoder, weights_path
+from renal_assets.methods.common.encoder_settings import glomerulus_encoder
 from renal_assets.methods.scores.outputs import SCORES
-from renal_assets.pipeline.catalog import MODEL_STEPS
+from renal_assets.pipeline.catalog import steps_of
 from renal_assets.pipeline.planner import plan
 from renal_assets.pipeline.resolve import differences, require_scale, resolve_study
 from renal_assets.results.fingerprints import bytes_digest
@@ -24,11 +25,19 @@ from renal_assets.results.models import (
 from renal_assets.results.software import software
 from renal_assets.results.store import Store
 from renal_assets.steps.declarations import REFERENCE_COHORT
+from renal_assets.steps.deferred import deferred
 from renal_assets.steps.inventory import take_inventory
 from renal_assets.steps.state import StudyState
 from renal_assets.study.folder import Study
 from renal_assets.study.settings import Sections, Settings, load_settings
 from renal_assets.study.stains import stain_name
+
+if TYPE_CHECKING:
+    from renal_assets.methods.clinical import reference_cohort
+    from renal_assets.methods.common import encoders
+else:
+    [reference_cohort] = deferred("renal_assets.methods.clinical", "reference_cohort")
+    [encoders] = deferred("renal_assets.methods.common", "encoders")
 
 
 def export_models(study: Study, path: Path) -> ModelFile:
@@ -61,7 +70,7 @@ def _add_stain(file: ModelFile, state: StudyState, stain: str) -> None:
         file.data[card.model_id] = shelf.require(kind, card.model_id).read_bytes()
         names = {f: name.model_dump() for f, name in names_of(state, stain, card.model_id).items()}
         cards[kind] = card.model_copy(update={"names": names, "links": []})
-    reference = make_reference(state, stain, scores[scores["stain"] == stain])
+    reference = reference_cohort.make_reference(state, stain, scores[scores["stain"] == stain])
     model_id = bytes_digest(data := model_bytes(reference))
     file.data[model_id] = data
     cards[REFERENCE_COHORT] = ModelCard(
@@ -81,7 +90,7 @@ def _add_stain(file: ModelFile, state: StudyState, stain: str) -> None:
 def import_models(
     study: Study, path: Path, stain: str | None, stains: Collection[str]
 ) -> list[str]:
-    """Hold the file's models, and give the stains that they now score.
+    """Pin the file's models, and give the stains that they now score.
 
     Args:
         stain: The study's name for the file's only stain.
@@ -99,14 +108,14 @@ def import_models(
             f"{', '.join(sorted(stains))}. Fill in the stain column of slides.csv, or if they are "
             "the same stain, name the study's with --stain."
         )
-    known = {REFERENCE_COHORT, *(step.name for step in MODEL_STEPS)}
+    known = {REFERENCE_COHORT, *(step.name for step in steps_of(study).models)}
     if unknown := {kind for own in sets.values() for kind in own.cards} - known:
         raise StudyError(f"This release has no {', '.join(sorted(unknown))}. Upgrade renal-assets.")
     with Store(study.root).lock("run"), Store(study.root).lock("fit"):
         trial = shelf.sets()
         settings = _adopt(study, trial, sets)
         for carried in sets.values():
-            _require_encoders(Study(study.root, settings), carried, file)
+            _require_encoders(replace(study, settings=settings), carried, file)
         for card in (card for carried in sets.values() for card in carried.cards.values()):
             shelf.save(card.kind, file.data[card.model_id])
         with shelf.editing() as final:
@@ -115,7 +124,7 @@ def import_models(
 
 
 def use_models(study: Study, typed: str) -> list[str]:
-    """Hold the set with this id, or the latest with this model. Gives the stains concerned."""
+    """Pin the set with this id, or the latest with this model. Gives the stains concerned."""
     shelf, typed = ModelShelf(study.root), typed.strip().lower()
     with Store(study.root).lock("run"), Store(study.root).lock("fit"), shelf.editing() as sets:
         found, ids = {}, set[str]()
@@ -129,20 +138,21 @@ def use_models(study: Study, typed: str) -> list[str]:
         for stain, version in found.items():
             for kind, model_id in version.models.items():
                 shelf.load(kind, model_id)
-            sets.of(stain).held, sets.of(stain).held_scale = dict(version.models), version.scale
+            sets.of(stain).pinned, sets.of(stain).pinned_scale = dict(version.models), version.scale
         _settle(study, sets, found)
     return list(found)
 
 
 def _adopt(study: Study, sets: ModelSets, carried: dict[str, CarriedSet]) -> Settings:
+    sets.methods = sets.methods or steps_of(study).scoring_methods
     for stain, own in carried.items():
         models = sets.of(stain)
         for card in own.cards.values():
             arrived = card.model_copy(update={"provisional": False, "imported": True})
             models.cards.setdefault(card.model_id, arrived).names = card.names
-        models.held = {kind: card.model_id for kind, card in own.cards.items()}
-        models.held_scale = own.scale
-        models.remember(models.held, own.scale)
+        models.pinned = {kind: card.model_id for kind, card in own.cards.items()}
+        models.pinned_scale = own.scale
+        models.remember(models.pinned, own.scale)
     return _settle(study, sets, carried)
 
 
@@ -150,7 +160,7 @@ def _settle(study: Study, sets: ModelSets, changed: Collection[str]) -> Settings
     """The settings from now on, provided that they suit every stain."""
     own, needed = (
         load_settings(study.root / "study.toml").scale(),
-        sets.of(next(iter(changed))).held_scale,
+        sets.of(next(iter(changed))).pinned_scale,
     )
     sets.defaults = {
         section: {k: v for k, v in needed.get(section, {}).items() if values.get(k, v) != v}
@@ -169,9 +179,6 @@ def _settle(study: Study, sets: ModelSets, changed: Collection[str]) -> Settings
 
 
 def _require_encoders(study: Study, carried: CarriedSet, file: ModelFile) -> None:
-    from renal_assets.methods.common.encoders import network_for
-    from renal_assets.networks.encoder import checksum
-
     named = {
         "tile_encoder": study.settings.encoder,
         "glomerulus_encoder": glomerulus_encoder(study),
@@ -180,8 +187,7 @@ def _require_encoders(study: Study, carried: CarriedSet, file: ModelFile) -> Non
         with Store(study.root).draft() as folder:
             (folder / kind).write_bytes(file.data[carried.cards[kind].model_id])
             pinned, encoder = read_model(folder / kind).facts["checksum"], named[kind]
-        network = network_for(encoder.name, weights_path(study, encoder.weights))
-        if checksum(network) != pinned:
+        if encoders.pin_encoder(study, encoder, None).facts["checksum"] != pinned:
             raise StudyError(
                 f"The models were fitted with other weights of {encoder.name} than this study has. "
                 "Get that lab's file, and name it as weights in study.toml."

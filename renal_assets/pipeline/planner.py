@@ -2,11 +2,8 @@
 
 from dataclasses import dataclass
 
-from renal_assets.pipeline.catalog import MODEL_STEPS
+from renal_assets.pipeline.catalog import steps_of
 from renal_assets.steps.state import StudyState
-
-_MODELS = {step.name for step in MODEL_STEPS}
-_BEFORE_SLIDES = {step.name for step in MODEL_STEPS if _MODELS.issuperset(step.needs)}
 
 
 @dataclass(frozen=True)
@@ -27,19 +24,22 @@ def plan(state: StudyState, retry_before: float) -> list[Task]:
 
     A slide that kept breaking is tried again if its last try began before `retry_before`.
     """
+    steps = steps_of(state.study)
     kinds = dict.fromkeys(kind for stain in state.stains.values() for kind in stain.due)
     # A model that needs nothing of the slides comes first, so that each takes fewer runs.
-    if ready := [kind for kind in kinds if kind in _BEFORE_SLIDES]:
+    models = {step.name for step in steps.models}
+    if ready := [kind for kind in kinds if models.issuperset(steps.assets[kind].needs)]:
         return [Task((kind,)) for kind in ready]
-    tasks = []
+    tasks, later = [], []
     for slide in state.slides.values():
         retries = [name for name, tries in slide.broken.items() if tries.last_at < retry_before]
-        if assets := (*slide.due, *retries):
+        now = [name for name in slide.due if not (slide.awaits_model and name in slide.can_wait)]
+        if assets := (*now, *retries):
             tasks.append(Task(assets, slide.slide_id))
-    if tasks:
+        elif slide.due:
+            later.append(Task(tuple(slide.due), slide.slide_id))
+    if tasks := tasks or [Task((kind,)) for kind in kinds] or later:
         return tasks
-    if kinds:
-        return [Task((kind,)) for kind in kinds]
-    if state.due and not state.why_tables_are_held():
+    if state.due and not state.why_tables_wait():
         return [Task(tuple(state.due))]
     return []

@@ -13,7 +13,7 @@ def prune(study: Study) -> tuple[int, int]:
     store = Store(study.root)
     with store.lock("run"), store.lock("cohort"):
         state = resolve_study(study, take_inventory(study), afresh=True)
-        if plan(state, retry_before=0) or state.inventory.waiting or state.why_tables_are_held():
+        if plan(state, retry_before=0) or state.inventory.waiting or state.why_tables_wait():
             raise StudyError("Work is unfinished, so nothing was deleted. Do `renal run` first.")
         keep = set(state.fingerprints.items())
         for slide in state.slides.values():

@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 
 from renal_assets.errors import NotReadyError, StudyError
-from renal_assets.pipeline.catalog import COHORT_STEPS, STAIN_STEPS
+from renal_assets.pipeline.catalog import steps_of
 from renal_assets.results.fingerprints import fingerprint
 from renal_assets.results.ledger import COHORT, read_ledger
 from renal_assets.results.models import ModelCard, ModelSet, ModelShelf
@@ -31,7 +31,7 @@ def resolve_study(
     The slides' part is kept for a minute, or until a slide, a model or a setting changes.
     """
     inventory = inventory or _published(study)
-    weights = [step.settings(study) for step in STAIN_STEPS if isinstance(step, ModelStep)]
+    weights = [step.settings(study) for step in steps_of(study).models]
     key = study, inventory, ModelShelf(study.root).sets(), Store(study.root).generation(), weights
     known, expiry, slides = _kept[0]
     if afresh or slides is None or known != key or time.monotonic() > expiry:
@@ -55,9 +55,10 @@ def resolve_cohort(state: StudyState) -> None:
     """Fill in the cohort steps, as far as their inputs are published."""
     reported = read_ledger(state.store, COHORT).reported
     state.fingerprints, state.receipts, state.due = {}, {}, []
-    names = {step.name for step in COHORT_STEPS}
+    steps = steps_of(state.study).cohort
+    names = {step.name for step in steps}
     undecided: set[str] = set()
-    for step in COHORT_STEPS:
+    for step in steps:
         needs = [name for name in step.needs if name in names]
         if all(name in state.receipts for name in needs):
             upstream = [state.receipts[n].content or state.fingerprints[n] for n in needs]
@@ -95,9 +96,9 @@ def fit_inputs(stain: StainState, step: ModelStep, slides: list[SlideState]) -> 
 
 
 def require_scale(stain: str, models: ModelSet, settings: Settings, fix: str) -> None:
-    """Held models are never refitted, so other settings would only make their scores wrong."""
-    held = models.held.keys() - {"segmenter"}
-    if held and (changes := differences(settings.scale(), models.held_scale)):
+    """Pinned models are never refitted, so other settings would only make their scores wrong."""
+    pinned = models.pinned.keys() - {"segmenter"}
+    if pinned and (changes := differences(settings.scale(), models.pinned_scale)):
         raise StudyError(
             f"The {stain} models that `renal model` chose need other settings than study.toml "
             f"gives: {'; '.join(changes)}. {fix}"
@@ -122,8 +123,8 @@ def _published(study: Study) -> Inventory:
 
 
 def _resolve_slides(study: Study, inventory: Inventory, whole: bool) -> StudyState:
-    store = Store(study.root)
-    state = StudyState(study, store, inventory, ModelShelf(study.root).sets())
+    store, steps, sets = Store(study.root), steps_of(study), ModelShelf(study.root).sets()
+    state = StudyState(study, store, inventory, sets, steps.unused(study, sets))
     by_stain: dict[str, list[SlideState]] = {}
     for slide_id, entry in inventory.slides.items():
         ledger = read_ledger(store, slide_id)
@@ -133,23 +134,22 @@ def _resolve_slides(study: Study, inventory: Inventory, whole: bool) -> StudySta
             stain = state.stains.setdefault(entry.details.stain, stain)
         slide = SlideState(study, store, slide_id, entry, stain, ledger, digest)
         state.slides[slide_id] = slide
-        drawn_on = entry.annotation and ledger.drawn_on.get(entry.annotation.version)
-        if digest and drawn_on and drawn_on != digest:
-            slide.flags.append("annotations_predate_scan")
         if not entry.details.exclude:
             by_stain.setdefault(entry.details.stain, []).append(slide)
     for name, slides in by_stain.items():
         require_scale(name, state.sets.of(name), study.settings, _SET_OR_REFIT)
         state.stains[name].is_format_1 = state.sets.of(name).segmenter_format() == 1
-        for step in STAIN_STEPS:
+        for step in steps.stain:
             if isinstance(step, ModelStep):
                 _resolve_model(state, name, step, slides, whole)
                 continue
             for asset in step.assets:
                 _add_recipe(study, state.stains[name], asset)
-                is_used = asset.is_used_by(study)
+                is_used = asset.name not in state.unused
                 for slide in slides:
-                    if is_used and asset.applies(slide.entry) and not asset.is_lacking_in(slide):
+                    if asset.checks:
+                        _resolve_checks(slide, step, asset)
+                    elif is_used and asset.applies(slide.entry) and not asset.is_lacking_in(slide):
                         _resolve_asset(slide, step, asset)
                     else:
                         slide.skipped.add(asset.name)
@@ -158,7 +158,7 @@ def _resolve_slides(study: Study, inventory: Inventory, whole: bool) -> StudySta
 
 def _add_recipe(study: Study, stain: StainState, asset: Asset) -> None:
     needs = [name for name in asset.needs if name != INVENTORY]
-    unfitted = {s.name for s in STAIN_STEPS if isinstance(s, ModelStep)} - set(stain.models)
+    unfitted = {step.name for step in steps_of(study).models} - set(stain.models)
     if any(name in unfitted or name not in stain.recipes for name in needs):
         return
     own = asset.settings(study)
@@ -175,21 +175,34 @@ def _resolve_asset(slide: SlideState, step: SlideStep, asset: SlideAsset) -> Non
             slide.errors[name] = cause
             return
     if slide.entry.waiting or name not in stain.recipes:
-        slide.complete = False
+        slide.complete, slide.awaits_model = False, True
         return
-    receipt = None
     if slide.digest is not None:
         upstream = [slide.fingerprints.get(need) for need in asset.needs]
         inputs = [asset.version, slide.digest, asset.reads(slide.entry), upstream]
         inputs += [] if stain.is_format_1 else [asset.since_format_2(slide)]
-        found = slide.fingerprints[name] = fingerprint(stain.recipes[name], *inputs)
-        if slide.store.has(name, found):
-            copy = (
-                slide.ledger.receipts.get(name)
-                if slide.ledger.reported.get(name) == found
-                else None
-            )
-            receipt = copy or slide.store.receipt(name, found)
+        slide.fingerprints[name] = fingerprint(stain.recipes[name], *inputs)
+    _look_up(slide, step, name, slide.noted)
+
+
+def _resolve_checks(slide: SlideState, step: SlideStep, asset: SlideAsset) -> None:
+    if slide.entry.waiting:
+        return
+    if slide.digest is not None:
+        upstream = [slide.fingerprints[need] for need in asset.needs if need in slide.receipts]
+        inputs = slide.digest, upstream, slide.noted, slide.annotations_predate_scan
+        checks = [check.name for check in asset.checks]
+        slide.fingerprints[asset.name] = fingerprint(asset.name, asset.version, checks, inputs)
+    slide.can_wait.add(asset.name)
+    _look_up(slide, step, asset.name, slide.flags)
+
+
+def _look_up(slide: SlideState, step: SlideStep, name: str, flags: list[str]) -> None:
+    receipt, found = None, slide.fingerprints.get(name)
+    is_reported = slide.ledger.reported.get(name) == found
+    if found and slide.store.has(name, found):
+        copy = slide.ledger.receipts.get(name) if is_reported else None
+        receipt = copy or slide.store.receipt(name, found)
     if receipt is None:
         slide.complete = False
         attempts = slide.ledger.attempts.get(step.name)
@@ -203,12 +216,12 @@ def _resolve_asset(slide: SlideState, step: SlideStep, asset: SlideAsset) -> Non
         else:
             slide.due.append(name)
         return
-    slide.flags += receipt.flags
+    flags += receipt.flags
     if receipt.error:
         slide.errors[name] = receipt.error
     else:
         slide.receipts[name] = receipt
-    if slide.ledger.reported.get(name) != slide.fingerprints[name]:
+    if not is_reported:
         slide.due.append(name)
 
 
@@ -217,7 +230,7 @@ def _resolve_model(
 ) -> None:
     stain, models = state.stains[stain_name], state.sets.of(stain_name)
     _add_recipe(state.study, stain, step)
-    if step.name not in stain.recipes or not step.is_used_by(state.study):
+    if step.name not in stain.recipes or step.name in state.unused:
         return
     needs = [name for name in step.needs if name != INVENTORY and name not in stain.models]
     hopeful = [
@@ -225,11 +238,11 @@ def _resolve_model(
         for s in slides
         if not step.is_lacking_in(s) and not any(name in s.errors for name in needs)
     ]
-    held = models.held.get(step.name)
-    if model_id := held or models.chosen.get(step.name, {}).get(stain.recipes[step.name]):
+    pinned = models.pinned.get(step.name)
+    if model_id := pinned or models.chosen.get(step.name, {}).get(stain.recipes[step.name]):
         ModelShelf(state.study.root).require(step.name, model_id)
         # Slides still on their way count, so that none is embedded for a model about to go.
-        if held or not (whole and _is_outgrown(models.cards[model_id], len(hopeful))):
+        if pinned or not (whole and _is_outgrown(models.cards[model_id], len(hopeful))):
             stain.models[step.name] = models.cards[model_id]
             return
     finished = all(name in slide.receipts for slide in hopeful for name in needs)

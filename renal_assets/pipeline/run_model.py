@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from renal_assets.errors import BadInputError, NothingToFitError, NotReadyError, StudyError
+from renal_assets.pipeline.catalog import steps_of
 from renal_assets.pipeline.resolve import SETTLED_SLIDES, fit_inputs, resolve_study
 from renal_assets.results.models import FORMAT, ModelCard, ModelShelf, model_bytes, utc_now
 from renal_assets.results.software import software
@@ -44,11 +45,11 @@ def request_refit(
         for stain in {slide.stain for slide in details if not slide.exclude}:
             for kind in kinds:
                 sets.of(stain).chosen.pop(kind, None)
-                sets.of(stain).held.pop(kind, None)
-            sets.of(stain).held.pop(REFERENCE_COHORT, None)
+                sets.of(stain).pinned.pop(kind, None)
+            sets.of(stain).pinned.pop(REFERENCE_COHORT, None)
 
 
-def teach_model(study: Study, step: ModelStep) -> None:
+def train_model(study: Study, step: ModelStep) -> None:
     """Teach `step` in each stain that has something to learn from. Till then the old one stands."""
     with Store(study.root).lock("fit"):
         state, taught, refusals = resolve_study(study), False, []
@@ -58,7 +59,7 @@ def teach_model(study: Study, step: ModelStep) -> None:
                 raise NotReadyError("Training waits until every slide has been scanned.")
             try:
                 _fit(
-                    state, name, step, [s for s in slides if "slide_scan" in s.receipts], teach=True
+                    state, name, step, [s for s in slides if "slide_scan" in s.receipts], train=True
                 )
                 taught = True
             except BadInputError as error:
@@ -75,14 +76,14 @@ def _fit(
     stain_name: str,
     step: ModelStep,
     slides: list[SlideState],
-    teach: bool = False,
+    train: bool = False,
 ) -> None:
     stain, store, shelf = state.stains[stain_name], state.store, ModelShelf(state.study.root)
     # By content, so that names and the order of arrival play no part in the fit.
     slides = sorted(slides, key=lambda slide: slide.digest or "")
     used = [slide.digest for slide in slides] if step.learns_from_slides else []
     with store.draft() as folder:
-        model = (step.teach if teach and step.teach else step.fit)(state.study, slides, folder)
+        model = (step.train if train and step.train else step.fit)(state.study, slides, folder)
         settings = stain.settings[step.name] | model.facts.get("training", {})
         model = replace(model, facts={"slides": used} | model.facts | {"settings": settings})
         model_id = shelf.save(step.name, model_bytes(model))
@@ -101,8 +102,9 @@ def _fit(
         format=FORMAT,
     )
     with shelf.editing() as sets:
+        sets.methods = sets.methods or steps_of(state.study).scoring_methods
         models = sets.of(stain_name)
         models.cards.setdefault(model_id, card)
-        if models.held.pop(step.name, None):
-            models.held.pop(REFERENCE_COHORT, None)
+        if models.pinned.pop(step.name, None):
+            models.pinned.pop(REFERENCE_COHORT, None)
         models.chosen.setdefault(step.name, {})[stain.recipes[step.name]] = model_id

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from renal_assets.errors import BadInputError, NotReadyError, StudyError
@@ -11,6 +11,7 @@ from renal_assets.pipeline.resolve import attempt_inputs, resolve_slide
 from renal_assets.results.fingerprints import files_digest, fingerprint
 from renal_assets.results.ledger import Attempts, editing_ledger
 from renal_assets.results.store import Receipt, Store
+from renal_assets.steps.checks import READINGS, Reading, Readings
 from renal_assets.steps.declarations import INVENTORY, SlideAsset, SlideStep
 from renal_assets.steps.inventory import is_unchanged
 from renal_assets.steps.state import SlideState
@@ -19,7 +20,7 @@ from renal_assets.study.folder import Study
 
 
 @dataclass(frozen=True)
-class Outcome:
+class StepResult:
     """A published result. `reused` says that it was there before."""
 
     asset: str
@@ -27,11 +28,12 @@ class Outcome:
     receipt: Receipt
     folder: Path
     reused: bool
+    readings: dict[str, Reading] = field(default_factory=dict)
 
 
 def run_slide_step(
     study: Study, step: SlideStep, slide_id: str, wanted: Collection[str]
-) -> list[Outcome]:
+) -> list[StepResult]:
     """Publish the `wanted` assets of `step`, or the reason why the slide gives none."""
     store = Store(study.root)
     with store.lock(f"slide-{fingerprint(slide_id)}"):
@@ -49,48 +51,41 @@ def run_slide_step(
             found = {asset.name: slide.fingerprints[asset.name] for asset in assets}
             missing = [name for name in found if store.receipt(name, found[name]) is None]
             if missing:
-                with editing_ledger(
-                    store, slide_id
-                ) as ledger:  # its copies may be of a lost result
+                # The ledger's copies may be of a lost result.
+                with editing_ledger(store, slide_id) as ledger:
                     ledger.reported = {k: v for k, v in ledger.reported.items() if k not in missing}
                 _build(slide, step, missing)
-        outcomes = [
-            Outcome(name, key, receipt, store.folder(name, key), name not in missing)
+        results = [
+            StepResult(name, key, receipt, store.folder(name, key), name not in missing)
             for name, key in found.items()
             if (receipt := store.receipt(name, key))
         ]
+        for result in (result for result in results if (result.folder / READINGS).exists()):
+            readings = (slide.result(result.asset) / READINGS).read_bytes()
+            result.readings.update(Readings.validate_json(readings))
         with editing_ledger(store, slide_id) as ledger:
-            ledger.reported |= {outcome.asset: outcome.fingerprint for outcome in outcomes}
-            ledger.receipts |= {outcome.asset: outcome.receipt for outcome in outcomes}
-            if (
-                slide.entry.annotation
-                and slide.digest
-                and any(not o.receipt.error for o in outcomes)
-            ):
+            ledger.reported |= {result.asset: result.fingerprint for result in results}
+            ledger.receipts |= {result.asset: result.receipt for result in results}
+            if slide.entry.annotation and slide.digest and "slide_scan" in slide.receipts:
                 ledger.drawn_on.setdefault(slide.entry.annotation.version, slide.digest)
-    return outcomes
+    return results
 
 
 def _hash(slide: SlideState) -> None:
     digest = "unreadable"
     if slide.entry.signature:
         _require_unchanged(slide)
-        digest = files_digest(parts_of(slide.path))
+        digest = files_digest(parts_of(slide.file.path))
         _require_unchanged(slide)
     with editing_ledger(slide.store, slide.slide_id) as ledger:
         ledger.signature, ledger.digest = slide.entry.signature, digest
 
 
 def _require_inputs(slide: SlideState, assets: list[SlideAsset]) -> None:
-    at_hand = {
-        INVENTORY,
-        *slide.skipped,
-        *slide.receipts,
-        *slide.stain.models,
-        *(asset.name for asset in assets),
-    }
+    at_hand = {INVENTORY, *slide.skipped, *slide.receipts, *slide.stain.models}
+    at_hand |= {asset.name for asset in assets}
     for asset in assets:
-        for need in asset.needs:
+        for need in () if asset.checks and slide.digest else asset.needs:
             if need in slide.errors and need not in at_hand:
                 raise NotReadyError(f"{need} failed: {slide.errors[need]}")
             if need not in at_hand:

@@ -18,9 +18,7 @@ from renal_assets.report.sources import (
     biopsy_href,
     biopsy_label,
     grouped,
-    in_method_order,
 )
-from renal_assets.report.wording import MEANINGS
 from renal_assets.results.exports import mirror
 from renal_assets.results.fingerprints import fingerprint
 from renal_assets.results.layout import OUTLINES, THUMBNAIL
@@ -29,6 +27,7 @@ from renal_assets.results.tile_store import open_tiles
 from renal_assets.study.annotations.outlines import read_outlines
 
 _CROP_SIDE, _MAX_CROPS = 160, 500
+_SHOWN_OF_CROPS = ("crop_index", "glomerulus_id", "cluster", "x", "y", "structure", "confidence")
 _COMPARTMENTS = {
     name: "#" + bytes(classes.COLOURS[name]).hex()
     for name in (classes.CORTEX, classes.SCARRED, classes.MEDULLA, classes.OTHER_TISSUE)
@@ -53,7 +52,7 @@ def write_biopsy_pages(site: Site, sources: Sources, shared: Row) -> dict[str, R
     """Gives each slide's row, with the paths of its files."""
     slides = {name: row | _slide_files(site, sources, name) for name, row in sources.slides.items()}
     scores = grouped(
-        sorted(sources.rows("FROM scores"), key=in_method_order), "patient_id", "biopsy_id"
+        sorted(sources.rows("FROM scores"), key=sources.in_method_order), "patient_id", "biopsy_id"
     )
     pieces = grouped(sources.rows("FROM sections WHERE tissue_mm2 >= 0.1"), "slide_id")
     for key, own in grouped(slides.values(), "patient_id", "biopsy_id").items():
@@ -61,8 +60,8 @@ def write_biopsy_pages(site: Site, sources: Sources, shared: Row) -> dict[str, R
         tables = [
             {
                 "stain": stain,
-                "method": method,
-                "meaning": MEANINGS[method],
+                "title": sources.methods[method].title,
+                "meaning": sources.methods[method].meaning,
                 "rows": [(sources.features[stain, row["feature"]], row) for row in rows],
             }
             for (stain, method), rows in by_method.items()
@@ -107,19 +106,9 @@ def _slide_files(site: Site, sources: Sources, slide_id: str) -> Row:
                     path / f"{row['crop_index']}.jpg",
                     thumbnail(store[row["crop_index"]], _CROP_SIDE),
                 )
-                size = (1.3 * row["area_um2"] ** 0.5 if row["area_um2"] else 240) / slide.facts.get(
-                    "mpp", 1
-                )
-                shown = (
-                    "crop_index",
-                    "glomerulus_id",
-                    "cluster",
-                    "x",
-                    "y",
-                    "structure",
-                    "confidence",
-                )
-                crops.append({name: row[name] for name in shown} | {"size": size})
+                side = 1.3 * row["area_um2"] ** 0.5 if row["area_um2"] else 240
+                size = side / (sources.slides[slide_id]["mpp"] or 1)
+                crops.append({name: row[name] for name in _SHOWN_OF_CROPS} | {"size": size})
         (path / "crops.json").write_text(json.dumps(crops))
         scan = Store(sources.study.root).folder(
             "slide_scan", slide.fingerprints.get("slide_scan", "")
@@ -133,7 +122,7 @@ def _slide_files(site: Site, sources: Sources, slide_id: str) -> Row:
             write_qupath(path / "qupath.geojson", sources, slide_id, tiles, glomeruli)
 
     named = [
-        feature
+        feature.title
         for feature in sources.features.values()
         if feature.stain == stain and (feature.name or feature.artefact)
     ]
@@ -150,11 +139,10 @@ def _slide_files(site: Site, sources: Sources, slide_id: str) -> Row:
 
 
 def _viewer_data(sources: Sources, slide_id: str, tiles: list[Row], glomeruli: list[Row]) -> Row:
-    slide = sources.results[slide_id]
+    slide, view = sources.results[slide_id], sources.view(slide_id)
     outlines = [(shapely.from_wkt(row["outline"]), row) for row in glomeruli if row["outline"]]
     return {
-        **slide.facts["view"],
-        "origin": slide.facts["bounds"][:2],
+        **view,
         "present": sorted(path.stem for path in (slide.result("slide_view") / "tiles").iterdir()),
         "tiles": [[row[key] for key in ("x", "y", "size", "height", "word")] for row in tiles],
         "glomeruli": [
@@ -167,13 +155,13 @@ def _viewer_data(sources: Sources, slide_id: str, tiles: list[Row], glomeruli: l
             ]
             for shape, row in outlines
         ],
-        "compartments": _compartments(slide) if "cortex" in slide.receipts else {},
+        "compartments": _compartments(slide, view["origin"]) if "cortex" in slide.receipts else {},
     }
 
 
-def _compartments(slide: SlideResults) -> dict[str, list[list[list[int]]]]:
+def _compartments(slide: SlideResults, origin: list[int]) -> dict[str, list[list[list[int]]]]:
     """The rings of each, in level-0 pixels."""
-    drawn = read_outlines(slide.result("cortex") / OUTLINES, {}).placed(slide.facts["bounds"], None)
+    drawn = read_outlines(slide.result("cortex") / OUTLINES, {}).placed(origin, None)
     return {
         name: [
             shapely.get_coordinates(ring).round().astype(int).tolist()

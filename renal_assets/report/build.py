@@ -1,7 +1,6 @@
 """Build results/report."""
 
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
 
 import duckdb
@@ -16,10 +15,9 @@ from renal_assets.report.model_figures import add_model_figures
 from renal_assets.report.result_figures import add_result_figures
 from renal_assets.report.site import PACKAGE, Site
 from renal_assets.report.sources import (
+    Published,
     Row,
-    SlideResults,
     Sources,
-    TileReader,
     biopsy_label,
 )
 from renal_assets.results.layout import CLUSTERED
@@ -30,13 +28,7 @@ from renal_assets.study.folder import Study
 _KEY_FIGURES = ("words", "glomeruli", "umap")  # which show no patient id and no clinical value
 
 
-def build_report(
-    study: Study,
-    results: Mapping[str, SlideResults],
-    tile: TileReader,
-    notices: list[str],
-    previews: Path,
-) -> int:
+def build_report(study: Study, published: Published, notices: list[str], previews: Path) -> int:
     """Bring the report up to the snapshot, and put its key pictures in `previews`.
 
     Returns:
@@ -50,7 +42,7 @@ def build_report(
         lambda path: shutil.copytree(PACKAGE / "static", path, copy_function=shutil.copyfile),
     )
     with duckdb.connect(store.database, read_only=True, config=LOCAL_ONLY) as connection:
-        sources, figures = Sources(study, connection, results, tile), list[Row]()
+        sources, figures = Sources(study, connection, published), list[Row]()
         galleries: Galleries = {}
         for stain in sources.stains:
             galleries[stain] = {

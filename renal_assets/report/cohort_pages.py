@@ -7,7 +7,6 @@ from renal_assets.report.methods_text import methods_paragraphs
 from renal_assets.report.site import Site, script
 from renal_assets.report.sources import Row, Sources, biopsy_href, biopsy_label, grouped
 from renal_assets.report.wording import (
-    MEANINGS,
     effect,
     outcome_title,
     survives,
@@ -72,7 +71,7 @@ def write_cohort_pages(
             "feature.html",
             title=feature.title,
             feature=feature,
-            meaning=MEANINGS[feature.method],
+            meaning=feature.description.meaning,
             **values,
             **shared,
         )
@@ -102,7 +101,7 @@ def write_cohort_pages(
             key: [f for f in sources.features.values() if (f.stain, f.method) == key]
             for key in dict.fromkeys((f.stain, f.method) for f in sources.features.values())
         },
-        meanings=MEANINGS,
+        described={name: (own.title, own.meaning) for name, own in sources.methods.items()},
         statuses=Counter(row["status"] for row in slides.values()),
         n_patients=len({row["patient_id"] for row in slides.values()} - {None}),
         flow=sources.rows(

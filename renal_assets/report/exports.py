@@ -5,6 +5,7 @@ from pathlib import Path
 
 import shapely
 
+from renal_assets.features import numbered
 from renal_assets.imaging.classes import SCLEROSED
 from renal_assets.imaging.pictures import word_colour
 from renal_assets.report.site import Site
@@ -50,14 +51,14 @@ def _write_csv(sources: Sources, table: str, path: Path) -> None:
 def write_qupath(
     path: Path, sources: Sources, slide_id: str, tiles: list[Row], glomeruli: list[Row]
 ) -> None:
-    stain, origin = sources.slides[slide_id]["stain"], sources.results[slide_id].facts["bounds"][:2]
+    stain, origin = sources.slides[slide_id]["stain"], sources.view(slide_id)["origin"]
     sql = (
         "FROM glomerulus_scores WHERE slide_id = $1 UNION ALL FROM patch_scores WHERE slide_id = $1"
     )
     scores, features = grouped(sources.rows(sql, slide_id), "glomerulus_id"), []
 
     def title(prefix: str, number: int) -> str:
-        feature = sources.features.get((stain, f"{prefix}_{number:02}"))
+        feature = sources.features.get((stain, numbered(prefix, number - 1)))
         return feature.title if feature else f"{prefix} {number}"
 
     for row in tiles:

@@ -1,19 +1,11 @@
 """A methods paragraph, from the models and settings that made the tables."""
 
-import json
 from collections.abc import Iterator
 
-from renal_assets.report.sources import Row, Sources, grouped
+from renal_assets.report.descriptions import StainSummary
+from renal_assets.report.sources import Sources, grouped
 from renal_assets.results.models import ModelShelf
 from renal_assets.results.software import software
-
-_NORMALIZERS = {
-    "levelled": "levelled in optical density, colour-normalized by Reinhard's method",
-    "reinhard": "colour-normalized by Reinhard's method",
-    "macenko": "colour-normalized by Macenko's method",
-    "none": "white-balanced",
-}
-_TISSUE_MODEL = "the tissue model of renal-assets, a fine-tuned DINOv2 network"
 
 
 def methods_paragraphs(sources: Sources) -> list[str]:
@@ -25,155 +17,22 @@ def methods_paragraphs(sources: Sources) -> list[str]:
     return list(filter(None, [*paragraphs, " ".join(_statistics(sources)), versions]))
 
 
-def _cited(model: Row) -> str:
-    parts = [f"model {model['model_id']}"]
-    if model["n_slides"]:
-        parts.append(
-            f"fitted on {model['n_slides']} slides" + " of another cohort" * model["imported"]
-        )
-    if model["seed_ari"] is not None:
-        parts.append(f"adjusted Rand index {model['seed_ari']:.2f} across seeds")
-    if model["resample_ari"] is not None:
-        parts[-1] += f" and {model['resample_ari']:.2f} across resampled patients"
-    return ", ".join(parts)
-
-
-def _damped(damping: float) -> str:
-    return (
-        " We damped the directions in which simulated differences of stain, focus, shrinkage and "
-        f"compression moved the embeddings (weight {damping:g})."
-    ) * bool(damping)
-
-
-def _glomerulus_clusters(model: Row) -> str:
-    """From the model's own settings, which an imported one does not share with the study."""
-    own = json.loads(model["settings"])
-    if own["clustering"] == "kmeans":
-        return f"K-means grouped them into {model['k']} clusters"
-    consensus = f", taking the consensus of {own['restarts']} restarts" * (own["restarts"] > 1)
-    return (
-        f"UMAP reduced them to {own['dimensions']} dimensions, and the Gaussian mixture with the "
-        f"best BIC (family {json.loads(model['metrics'])['family']}) grouped them into "
-        f"{model['k']} clusters{' (set beforehand)' if own['k'] else ''}{consensus}"
-    )
-
-
-def _patch_clusters(model: Row) -> str:
-    own = json.loads(model["settings"])
-    if own.get("network") == "pretrained":
-        return (
-            f"which were embedded by {own['encoder']['name']}.{_damped(own['damping'])} K-means "
-            f"grouped them into {model['k']} clusters. A softmax layer's"
-        )
-    return (
-        f"whose autoencoder codes a Gaussian mixture grouped into {model['k']} clusters. The "
-        "retrained encoder's"
-    )
-
-
-def _agreement(model: Row) -> str:
-    metrics = json.loads(model["metrics"])
-    if "auroc_ovr" not in metrics:
-        return ""
-    return (
-        f"; weighted one-vs-rest AUROC against the clusters {metrics['auroc_ovr']:.2f}, "
-        f"split by {metrics['split']}"
-    )
-
-
 def _stain(sources: Sources, stain: str) -> Iterator[str]:
-    models = {kind: row for (own, kind), row in sources.models.items() if own == stain}
-    settings, scored = (
-        sources.study.settings,
-        {f.method for f in sources.features.values() if f.stain == stain},
-    )
-    slides = [
-        row for row in sources.slides.values() if (row["stain"], row["status"]) == (stain, "ok")
-    ]
-    yield f"We analysed {len(slides)} slides" + (
-        f" stained with {stain}." if stain != "unspecified" else "."
-    )
-    counts = sources.rows(
-        "SELECT source, count(*) n FROM glomeruli JOIN slides USING (slide_id) WHERE "
-        "stain = ? GROUP BY 1 ORDER BY 1",
+    features = [feature for feature in sources.features.values() if feature.stain == stain]
+    summary = StainSummary(
         stain,
+        sources.study.settings,
+        {kind: row for (own, kind), row in sources.models.items() if own == stain},
+        [row for row in sources.slides.values() if (row["stain"], row["status"]) == (stain, "ok")],
+        {feature.feature: feature.artefact for feature in features},
+        ModelShelf(sources.study.root).sets().of(stain).segmenter_format() == 1,
+        sources.rows,
     )
-    segmenter = models["segmenter"]
-    trained = json.loads(segmenter["settings"]).get("classes", ())
-    is_format_1 = ModelShelf(sources.study.root).sets().of(stain).segmenter_format() == 1
-    finder = "a DeepLabV3+ network" if is_format_1 or "glomerulus" in trained else _TISSUE_MODEL
-    origins = {
-        "annotation": "were taken from annotations",
-        "crop": "were supplied as crops",
-        "detector": f"were found by {finder} ({_cited(segmenter)}) and not reviewed",
-    }
-    for row in counts:
-        yield f"{row['n']} glomeruli {origins[row['source']]}."
-    if "words" in scored:
-        tiles, model = settings.tiles, models["visual_dictionary"]
-        regions = {
-            "cortex": "the outlined cortex",
-            "detected cortex": "the cortex that the tissue model found",
-            "estimated cortex": (
-                "cortex estimated as the tissue within about "
-                f"{settings.cortex.reach_um:g} µm of glomeruli"
-            ),
-            "tissue": "all tissue",
-        }
-        used = [
-            f"{regions[name]} ({len(own)} slides)"
-            for name, own in grouped(slides, "region").items()
-            if name
-        ]
-        fitted = json.loads(model["settings"])["words"]
-        taught = settings.encoder.from_segmenter and trained
-        yield (
-            f"Tiles of {tiles.size} px at {tiles.mpp:g} µm/px were cut from {' or '.join(used)}, "
-            f"{_NORMALIZERS[tiles.normalizer]}, and embedded by "
-            f"{'the backbone of the trained segmenter' if taught else settings.encoder.name}."
-            f"{_damped(fitted['damping'])} Following Lee et al. (2022), k-means grouped them into "
-            f"{model['k']} visual words, "
-            f"a number {'set beforehand' if fitted['k'] else 'chosen by silhouette'} "
-            f"({_cited(model)}). A biopsy's scores were its shares of the words and a quartic's "
-            "coefficients through them."
-        )
-        if artefacts := [str(f.number) for f in sources.clusters(stain, "words") if f.artefact]:
-            yield f"Words marked as artefacts ({', '.join(artefacts)}) were left out of the shares."
-    if "spatial" in scored:
-        yield (
-            "From the edges that tiles shared we scored the mean run of one word, each word's "
-            "clumping (Cohen's kappa between neighbours), and the enrichment of the commonest "
-            "borders."
-        )
-    if "glomeruli" in scored:
-        own, model = settings.glomeruli, models["glomerulus_model"]
-        layers = (
-            f" and the last {own.trained_convolutions} convolutions"
-            if own.trained_convolutions
-            else ""
-        )
-        fitted = json.loads(model["settings"])
-        yield (
-            "After Sato et al. (2021), glomeruli were "
-            f"{_NORMALIZERS[own.normalizer]} and embedded by "
-            f"{own.encoder or settings.encoder.name}.{_damped(fitted['damping'])} "
-            f"{_glomerulus_clusters(model)}, leaving out crops that were {fitted['max_white']:.0%} "
-            f"white or more. We trained a softmax layer{layers} on the clusters, and averaged its "
-            f"probabilities over each biopsy's glomeruli ({_cited(model)}{_agreement(model)})."
-        )
-    if "patches" in scored:
-        model = models["patch_model"]
-        yield (
-            f"Each glomerulus was cut into 16 patches, {_patch_clusters(model)} probabilities were "
-            f"summed per glomerulus and averaged per biopsy ({_cited(model)}{_agreement(model)})."
-        )
-    if "morphometry" in scored:
-        yield "Glomeruli were counted and measured on one serial section of each core."
-    if (stain, "scarred_share") in sources.features:
-        yield (
-            "The scarred share was the area of cortex with atrophic or lost tubules over that of "
-            f"all cortex, as classed by {_TISSUE_MODEL} wherever no outline said otherwise."
-        )
+    stained = f" stained with {stain}" * (stain != "unspecified")
+    yield f"We analysed {len(summary.slides)} slides{stained}."
+    for method, description in sources.methods.items():
+        if not description.meaning or any(feature.method == method for feature in features):
+            yield from description.sentences(summary)
 
 
 def _statistics(sources: Sources) -> Iterator[str]:

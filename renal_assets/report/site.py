@@ -18,10 +18,9 @@ _INDEX = "contents.json"
 
 @functools.cache
 def design_digest() -> str:
-    """Changes with any file of this package, so that an upgrade redraws the report."""
-    return files_digest(
-        p for p in PACKAGE.rglob("*") if p.suffix in (".py", ".html", ".js", ".css")
-    )
+    """Changes with this package and the methods' wording, so that an upgrade redraws the report."""
+    own = [path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".html", ".js", ".css")]
+    return files_digest([*own, *PACKAGE.parent.glob("methods/*/wording.py")])
 
 
 def is_complete(store: Store) -> bool:

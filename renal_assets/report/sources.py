@@ -3,24 +3,22 @@
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol, get_args
+from typing import Any, Protocol
 
 import duckdb
 
+from renal_assets.features import numbers_in
 from renal_assets.imaging.pictures import word_colour
 from renal_assets.imaging.readers import Pixels
+from renal_assets.report.descriptions import Description
 from renal_assets.results.fingerprints import fingerprint
 from renal_assets.results.layout import CLUSTERED
 from renal_assets.results.models import Model, ModelShelf
 from renal_assets.study.folder import Study
-from renal_assets.study.settings import Method
 
 Row = dict[str, Any]
-TileReader = Callable[[str, int], Pixels]
-"""Gives a normalized tile, from its slide and index."""
-_TITLES = {"word": "Word", "cluster": "Glomerulus cluster", "patch": "Patch cluster"}
 
 
 class SlideResults(Protocol):
@@ -29,9 +27,23 @@ class SlideResults(Protocol):
 
     @property
     def receipts(self) -> Mapping[str, Any]: ...
-    @property
-    def facts(self) -> dict[str, Any]: ...
     def result(self, asset: str) -> Path: ...
+
+
+@dataclass(frozen=True)
+class Published:
+    """What the report needs besides the snapshot.
+
+    Attributes:
+        methods: By name, in the order in which to show them.
+        tile: Gives a normalized tile, from its slide and index.
+        view: Gives a slide's pyramid and its `origin`, as the viewer's script takes them.
+    """
+
+    slides: Mapping[str, SlideResults]
+    methods: Mapping[str, Description]
+    tile: Callable[[str, int], Pixels]
+    view: Callable[[str], Row]
 
 
 @dataclass(frozen=True)
@@ -44,30 +56,22 @@ class Feature:
     model_id: str
     name: str | None
     artefact: bool
+    description: Description = field(repr=False)
 
     @property
     def number(self) -> int | None:
         """Of a word or cluster."""
-        prefix, _, digits = self.feature.partition("_")
-        return int(digits) if prefix in _TITLES and digits.isdigit() else None
+        return (
+            next(iter(numbers_in(self.feature)), None) if self.description.cluster_title else None
+        )
 
     @property
     def title(self) -> str:
+        own = self.description
         plain = (
-            self.feature.replace("poly_x", "histogram shape, power ").replace("_", " ").capitalize()
+            f"{own.cluster_title} {self.number}" if self.number else own.feature_title(self.feature)
         )
-        if self.method == "spatial":
-            kind, *words = self.feature.split("_")
-            numbers = " and ".join(word.lstrip("0") for word in words)
-            spatial = {"same": "Same-word patch size", "border": f"Border of words {numbers}"}
-            plain = spatial.get(kind, f"Clumping of word {numbers}" if words else "Clumping")
-        if self.number:
-            plain = f"{_TITLES[self.feature.partition('_')[0]]} {self.number}"
-        return (
-            plain
-            + (f": {self.name}" if self.name else "")
-            + (" (artefact)" if self.artefact else "")
-        )
+        return plain + f": {self.name}" * bool(self.name) + " (artefact)" * bool(self.artefact)
 
     @property
     def colour(self) -> str:
@@ -80,10 +84,6 @@ class Feature:
     @property
     def href(self) -> str:
         return f"features/{self.key}.html"
-
-
-def in_method_order(row: Row) -> tuple[str, int]:
-    return row["stain"], get_args(Method).index(row["method"])
 
 
 def slug(stain: str) -> str:
@@ -110,19 +110,15 @@ def grouped(rows: Iterable[Row], *columns: str) -> dict[Any, list[Row]]:
 
 class Sources:
     def __init__(
-        self,
-        study: Study,
-        connection: duckdb.DuckDBPyConnection,
-        results: Mapping[str, SlideResults],
-        tile: TileReader,
+        self, study: Study, connection: duckdb.DuckDBPyConnection, published: Published
     ) -> None:
-        self.tile = tile
-        self.study, self.connection, self.results = study, connection, results
+        self.study, self.connection, self.results = study, connection, published.slides
+        self.methods, self.tile, self.view = published.methods, published.tile, published.view
         self.slides = {row["slide_id"]: row for row in self.rows("FROM slides ORDER BY slide_id")}
         self.models = {(r["stain"], r["kind"]): r for r in self.rows("FROM models WHERE active")}
         self.features = {
-            (r["stain"], r["feature"]): Feature(**r)
-            for r in sorted(self.rows("FROM features"), key=in_method_order)
+            (r["stain"], r["feature"]): Feature(**r, description=self.methods[r["method"]])
+            for r in sorted(self.rows("FROM features"), key=self.in_method_order)
         }
         self.stains = sorted({feature.stain for feature in self.features.values()})
         self.model = functools.cache(self._model)
@@ -131,6 +127,9 @@ class Sources:
         result = self.connection.execute(sql, parameters)
         columns = [column[0] for column in result.description]
         return [dict(zip(columns, row, strict=True)) for row in result.fetchall()]
+
+    def in_method_order(self, row: Row) -> tuple[str, int]:
+        return row["stain"], list(self.methods).index(row["method"])
 
     def clusters(self, stain: str, method: str) -> list[Feature]:
         """A method's words or clusters, in order."""

@@ -16,21 +16,6 @@ _UNITS = {
     "creatinine": " mg/dL",
     "age": " years",
 }
-MEANINGS = {
-    "words": "A word is a recurring look of a tile of tissue. Its score is its share of a biopsy's "
-    "tiles. The shape scores are the coefficients of a curve through all the shares.",
-    "spatial": "Clumping is how often neighbouring tiles are one word: 0 by chance, 1 always. "
-    "A border is log2 of how much more often two words meet than by chance. The patch size is how "
-    "far a straight line stays on one word, in µm.",
-    "glomeruli": "A cluster is a recurring look of a whole glomerulus. Its score is the mean "
-    "probability that a biopsy's glomeruli belong to it.",
-    "patches": "Each glomerulus is cut into 16 patches. A cluster's score is how many of the 16 "
-    "belong to it, on average.",
-    "morphometry": "Measured on one section of each core. The sclerosed share is of all glomeruli. "
-    "The scarred share is of the cortex, and is no IFTA grade: unless you outline the scars, it "
-    "misses most mild and moderate scarring, above all in PAS and silver. Cortex area is in mm², "
-    "density is per mm², and a glomerulus's area is in µm².",
-}
 
 
 def number(value: float | None) -> str:

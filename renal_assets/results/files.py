@@ -47,7 +47,7 @@ def lock_at(path: Path) -> BaseFileLock:
     return FileLock(path)
 
 
-def is_held(lock: BaseFileLock) -> bool:
+def is_locked(lock: BaseFileLock) -> bool:
     try:
         with lock.acquire(blocking=False):
             return False

@@ -91,22 +91,22 @@ class ModelSet(BaseModel):
     Attributes:
         active: By kind, the ids that the tables show.
         chosen: By kind and then recipe (its settings and upstream models), the id to work with.
-        held: By kind, ids that `renal model` chose. They stand whatever the recipe.
-        held_scale: The settings that those need.
+        pinned: By kind, ids that `renal model` chose. They stand whatever the recipe.
+        pinned_scale: The settings that those need.
         cards: Every model, by id.
         versions: Every set that has been active or imported, by an id of its own.
     """
 
     active: dict[str, str] = Field(default_factory=dict)
     chosen: dict[str, dict[str, str]] = Field(default_factory=dict)
-    held: dict[str, str] = Field(default_factory=dict)
-    held_scale: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    pinned: dict[str, str] = Field(default_factory=dict, alias="held")
+    pinned_scale: dict[str, dict[str, Any]] = Field(default_factory=dict, alias="held_scale")
     cards: dict[str, ModelCard] = Field(default_factory=dict)
     versions: dict[str, Version] = Field(default_factory=dict)
 
     def segmenter_format(self) -> int:
         """That of the segmenter in use, or of the one that would be pinned."""
-        ids = [self.held.get("segmenter"), *self.chosen.get("segmenter", {}).values()]
+        ids = [self.pinned.get("segmenter"), *self.chosen.get("segmenter", {}).values()]
         return next((self.cards[model_id].format for model_id in ids if model_id), FORMAT)
 
     def remember(self, models: dict[str, str], scale: dict[str, dict[str, Any]]) -> str:
@@ -117,11 +117,17 @@ class ModelSet(BaseModel):
 
 
 class ModelSets(BaseModel):
-    """`defaults` stand in for what study.toml leaves out: the settings of the held models."""
+    """Every stain's models.
+
+    Attributes:
+        defaults: They stand in for what study.toml leaves out: the settings of the pinned models.
+        methods: Those that there were at the first fit, so that a later one stays off.
+    """
 
     format: int = FORMAT
     stains: dict[str, ModelSet] = Field(default_factory=dict)
     defaults: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    methods: list[str] = ["words", "spatial", "glomeruli", "patches", "morphometry"]
 
     def of(self, stain: str) -> ModelSet:
         return self.stains.setdefault(stain, ModelSet())
@@ -173,7 +179,7 @@ class ModelShelf:
         except (FileNotFoundError, ValidationError) as error:
             if self._index.exists() or self._witness.exists() or any(self.root.glob("*/*")):
                 raise StudyError(f"models/sets.json is missing or damaged. {_RESTORE}") from error
-            return ModelSets()
+            return ModelSets(methods=[])
 
     @contextmanager
     def editing(self, start_over: bool = False) -> Iterator[ModelSets]:
@@ -187,10 +193,11 @@ class ModelShelf:
                     raise
                 if self._index.exists():
                     self._index.replace(self.root / "sets.damaged.json")
-                sets = ModelSets()
+                sets = ModelSets(methods=[])
             yield sets
             sets.format = FORMAT
-            write_atomically(self._index, sets.model_dump_json(indent=1).encode(), durable=True)
+            text = sets.model_dump_json(indent=1, by_alias=True)
+            write_atomically(self._index, text.encode(), durable=True)
             write_record(self._witness, _Stamp(format=FORMAT))
 
     def save(self, kind: str, data: bytes) -> str:

@@ -13,7 +13,13 @@ from filelock import BaseFileLock
 from pydantic import BaseModel, Field
 
 from renal_assets.errors import NotReadyError, StudyError
-from renal_assets.results.files import is_held, lock_at, read_record, write_atomically, write_record
+from renal_assets.results.files import (
+    is_locked,
+    lock_at,
+    read_record,
+    write_atomically,
+    write_record,
+)
 from renal_assets.results.fingerprints import checksum
 
 _RECEIPT = "receipt.json"
@@ -26,7 +32,7 @@ class Receipt(BaseModel):
 
     Attributes:
         facts: Small values for later steps. The scalars are shown in Dagster.
-        flags: Doubts about the slide, which fail the checks of the same names.
+        flags: Those of the slide's checks that it fails.
         error: Why this input gives no result.
         empty: There is nothing here for later steps to work on, which is no failure.
         content: If set, later steps are redone only when this changes.
@@ -149,7 +155,7 @@ class Store:
     def sweep(self) -> None:
         """Delete the drafts that killed processes left."""
         for folder in self.root.glob("drafts/*"):
-            if not is_held(lock := self.lock(folder.name)):
+            if not is_locked(lock := self.lock(folder.name)):
                 shutil.rmtree(folder, ignore_errors=True)
                 Path(lock.lock_file).unlink(missing_ok=True)
 

@@ -10,8 +10,8 @@ from renal_assets.statistics.variables import Variable
 def describe(patients: pd.DataFrame, variables: Sequence[Variable]) -> Iterator[dict[str, object]]:
     """A row for each continuous variable, and one for each level of any other."""
     for variable in variables:
-        if variable.held:
-            yield {"variable": variable.name, "reason": variable.held}
+        if variable.blocked:
+            yield {"variable": variable.name, "reason": variable.blocked}
             continue
         values = patients[variable.name].dropna()
         row = {

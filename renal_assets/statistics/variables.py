@@ -15,12 +15,12 @@ class NoEstimateError(ValueError):
 
 @dataclass(frozen=True)
 class Variable:
-    """A column. The first of `levels` is the reference; `held` says why it may not be used."""
+    """A column. The first of `levels` is the reference; `blocked` says why it may not be used."""
 
     name: str
     kind: Kind = "continuous"
     levels: tuple[str, ...] = ()
-    held: str | None = None
+    blocked: str | None = None
 
     def positive_level(self, stated: str | int | None) -> str | None:
         """The level that is `stated`, or where none is, the one that can only mean yes."""
@@ -42,5 +42,5 @@ class Survival:
 
 def require_usable(*variables: Variable) -> None:
     for variable in variables:
-        if variable.held:
-            raise NoEstimateError(f"Held up by {variable.name}: {variable.held}")
+        if variable.blocked:
+            raise NoEstimateError(f"Held up by {variable.name}: {variable.blocked}")

@@ -5,16 +5,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from renal_assets.results.models import Model
 from renal_assets.results.store import Receipt
 from renal_assets.results.tables import Table
+from renal_assets.steps.checks import Check
 from renal_assets.steps.inventory import Entry
+from renal_assets.steps.state import SlideState, StudyState
 from renal_assets.study.folder import Study
 
 if TYPE_CHECKING:
     from renal_assets.results.snapshot import Snapshot
     from renal_assets.statistics.intervals import Estimate
-    from renal_assets.steps.state import SlideState, StudyState
 
 INVENTORY = "slide_inventory"
 REFERENCE_COHORT = "reference_cohort"
@@ -22,25 +26,8 @@ REFERENCE_COHORT = "reference_cohort"
 Pooled = tuple[dict[str, "Estimate"], int]
 
 
-def numbered(prefix: str, index: int) -> str:
-    """The feature of the word or cluster with this index, from 0."""
-    return f"{prefix}_{index + 1:02}"
-
-
 def _nothing(_: object) -> dict[str, Any]:
     return {}
-
-
-@dataclass(frozen=True)
-class Check:
-    """An asset check, which fails when the result carries `flag`."""
-
-    name: str
-    flag: str
-    description: str
-
-
-UNLIKE_MODEL = Check("fits_model", "unlike_model", "The slide looks like those of its model.")
 
 
 @dataclass(frozen=True)
@@ -50,16 +37,17 @@ class Scoring:
     Attributes:
         pool: Is also given the features to leave out, such as those marked as artefacts.
         withheld: Gives the features that these slides cannot have, for a study-wide reason.
-        prefix: Of the features that are its model's clusters. The receipts then hold `n_scored`,
-            and by cluster the `sums` and `squares` of those tiles' or glomeruli's scores.
+        prefix: Of the features that are its model's clusters. Its record is then `ClusterSums`.
+        stems: What its other features start with.
     """
 
     method: str
     model: str
-    pool: Callable[[Sequence["SlideState"], Collection[str]], Pooled]
+    pool: Callable[[Sequence[SlideState], Collection[str]], Pooled]
     from_glomeruli: bool = False
     prefix: str | None = None
-    withheld: Callable[["StudyState"], Callable[[Sequence["SlideState"]], list[str]]] | None = None
+    stems: tuple[str, ...] = ()
+    withheld: Callable[[StudyState], Callable[[Sequence[SlideState]], list[str]]] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,12 +56,11 @@ class Asset:
 
     Attributes:
         needs: The assets that it is made from.
-        optional: Those of `needs` that it can do without, where a slide has none.
+        optional: Those of `needs` that it can do without, where a slide or the catalog has none.
         settings: The settings that it uses, beyond those of its `needs`.
         version: Raised when the same inputs would give another result. Models never follow it.
         tables: The Parquet tables in its folder, which go into the snapshot. Where two assets
             of a slide have one table, the later one's stands.
-        methods: It is made if the study uses one of these, or if there are none.
     """
 
     name: str
@@ -84,14 +71,10 @@ class Asset:
     settings: Callable[[Study], dict[str, Any]] = _nothing
     version: int = 1
     tables: tuple[Table, ...] = ()
-    methods: tuple[str, ...] = ()
 
-    def is_lacking_in(self, slide: "SlideState") -> bool:
+    def is_lacking_in(self, slide: SlideState) -> bool:
         """Whether the slide has nothing to make it from."""
         return any(slide.lacks(name) for name in self.needs if name not in self.optional)
-
-    def is_used_by(self, study: Study) -> bool:
-        return not self.methods or not set(self.methods).isdisjoint(study.settings.methods)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,14 +87,23 @@ class SlideAsset(Asset):
         applies: Whether a slide of this sort has it.
         exports: For files in its folder, the folder of results/ that gets a copy under the
             slide's name.
+        stores: By column of the table slides, the Zarr arrays in its folder.
+        checks: With these it is a leaf, made of whichever of its `needs` the slide has.
     """
 
     reads: Callable[[Entry], object] = _nothing
-    since_format_2: Callable[["SlideState"], object] = _nothing
+    since_format_2: Callable[[SlideState], object] = _nothing
     applies: Callable[[Entry], bool] = lambda _entry: True
     exports: Mapping[str, str] = field(default_factory=dict)
-    checks: tuple[Check, ...] = ()
+    stores: Mapping[str, str] = field(default_factory=dict)
+    checks: tuple[Check[SlideState], ...] = ()
     scoring: Scoring | None = None
+
+    def made_by(self, run: "SlideRun", uses_accelerator: bool = False) -> "SlideStep":
+        return SlideStep((self,), run, uses_accelerator)
+
+
+SlideRun = Callable[[SlideState, Mapping[str, Path]], dict[str, Receipt]]
 
 
 @dataclass(frozen=True)
@@ -122,7 +114,7 @@ class SlideStep:
     """
 
     assets: tuple[SlideAsset, ...]
-    run: Callable[["SlideState", Mapping[str, Path]], dict[str, Receipt]]
+    run: SlideRun
     uses_accelerator: bool = False
 
     @property
@@ -136,13 +128,15 @@ class ModelStep(Asset):
 
     Attributes:
         fit: Gives the model from the stain's usable slides, and may draw pictures in the folder.
-        teach: Like `fit`, for a model to replace that one. It is run only when asked for.
+        train: Like `fit`, for a model to replace that one. It is run only when asked for.
+        predict: Gives the cluster, from 1, of each of some stored embeddings.
         learns_from_slides: False for a model that only pins something made elsewhere.
         shapes_embeddings: A plain `renal refit` keeps such a model.
     """
 
-    fit: Callable[[Study, Sequence["SlideState"], Path], Model]
-    teach: Callable[[Study, Sequence["SlideState"], Path], Model] | None = None
+    fit: Callable[[Study, Sequence[SlideState], Path], Model]
+    train: Callable[[Study, Sequence[SlideState], Path], Model] | None = None
+    predict: Callable[[Model, NDArray[np.float32]], NDArray[np.intp]] | None = None
     learns_from_slides: bool = True
     shapes_embeddings: bool = False
 
@@ -161,11 +155,11 @@ class CohortStep(Asset):
         planned_late: Planned only once its inputs are published, as they often turn out the same.
     """
 
-    run: Callable[["StudyState", Path], Receipt]
-    reads: Callable[["StudyState"], object] = _nothing
+    run: Callable[[StudyState, Path], Receipt]
+    reads: Callable[[StudyState], object] = _nothing
     volatile: bool = False
     views: tuple[Callable[["Snapshot"], None], ...] = field(default=())
-    checks: tuple[Check, ...] = ()
+    checks: tuple[Check[StudyState], ...] = ()
     swaps_snapshot: bool = False
     output: str | None = None
     planned_late: bool = False

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from renal_assets.results.ledger import Attempts, Ledger
 from renal_assets.results.models import Model, ModelCard, ModelSets, ModelShelf
@@ -11,6 +11,14 @@ from renal_assets.steps.inventory import Entry, Inventory
 from renal_assets.study.folder import Study
 
 Status = Literal["ok", "failed", "excluded", "pending"]
+
+
+class SlideFile(NamedTuple):
+    """All that it takes to open a slide, in any process. `mpp` overrides the file's."""
+
+    path: Path
+    mpp: float | None
+    signature: str
 
 
 @dataclass
@@ -50,7 +58,10 @@ class SlideState:
         receipts: Its published results, failures aside.
         errors: What failed, and why. An asset made from a failed one has that one's cause.
         skipped: What this slide does not have, since there is nothing to make it from.
+        flags: Those of the checks that it fails.
+        noted: Flags that other results carry, which stand where a check finds no value.
         due: What can be materialized now.
+        can_wait: What of that is best left for the slide's last run, while it `awaits_model`.
         broken: The steps that have broken too often for any cause other than bad input.
     """
 
@@ -66,13 +77,22 @@ class SlideState:
     errors: dict[str, str] = field(default_factory=dict)
     skipped: set[str] = field(default_factory=set)
     flags: list[str] = field(default_factory=list)
+    noted: list[str] = field(default_factory=list)
     due: list[str] = field(default_factory=list)
+    can_wait: set[str] = field(default_factory=set)
+    awaits_model: bool = False
     broken: dict[str, Attempts] = field(default_factory=dict)
     complete: bool = True
 
     @property
-    def path(self) -> Path:
-        return self.study.root / self.entry.path
+    def file(self) -> SlideFile:
+        entry = self.entry
+        return SlideFile(self.study.root / entry.path, entry.details.mpp, entry.signature)
+
+    @property
+    def annotations_predate_scan(self) -> bool:
+        drawn_on = self.entry.annotation and self.ledger.drawn_on.get(self.entry.annotation.version)
+        return bool(self.digest and drawn_on and drawn_on != self.digest)
 
     @property
     def error(self) -> str | None:
@@ -86,11 +106,6 @@ class SlideState:
             return "failed"
         return "ok" if self.complete and not self.entry.waiting else "pending"
 
-    @property
-    def facts(self) -> dict[str, Any]:
-        """The facts of all its results. A later asset's value replaces an earlier one's."""
-        return {key: value for r in self.receipts.values() for key, value in r.facts.items()}
-
     def lacks(self, asset: str) -> bool:
         """Whether `asset` is known to give later steps nothing to work on."""
         empty = asset in self.receipts and self.receipts[asset].empty
@@ -100,6 +115,9 @@ class SlideState:
         """The folder of a published result."""
         return self.store.verified(asset, self.fingerprints[asset])
 
+    def model_file(self, kind: str) -> Path:
+        return ModelShelf(self.study.root).require(kind, self.stain.models[kind].model_id)
+
     def model(self, kind: str) -> Model:
         return ModelShelf(self.study.root).load(kind, self.stain.models[kind].model_id)
 
@@ -108,13 +126,15 @@ class SlideState:
 class StudyState:
     """The slides and stains, and the same by-asset fields for the cohort steps.
 
-    `read` holds a digest of what each of those reads from the slides.
+    `read` holds a digest of what each of those reads from the slides. `unused` are the assets of
+    methods that are switched off.
     """
 
     study: Study
     store: Store
     inventory: Inventory
     sets: ModelSets
+    unused: set[str]
     slides: dict[str, SlideState] = field(default_factory=dict)
     stains: dict[str, StainState] = field(default_factory=dict)
     fingerprints: dict[str, str] = field(default_factory=dict)
@@ -125,7 +145,10 @@ class StudyState:
     def result(self, asset: str) -> Path:
         return self.store.verified(asset, self.fingerprints[asset])
 
-    def why_tables_are_held(self) -> str | None:
+    def slides_of(self, stain: str) -> list[SlideState]:
+        return [slide for slide in self.slides.values() if slide.stain is self.stains[stain]]
+
+    def why_tables_wait(self) -> str | None:
         """Set while a stain is between two sets of models, when the tables keep the old set."""
         for name, stain in self.stains.items():
             active = self.sets.of(name).active
@@ -133,6 +156,6 @@ class StudyState:
                 continue
             for kind, cause in stain.failures.items():
                 return f"The tables keep the earlier {name} models, as {kind} failed: {cause}"
-            if any(s.stain is stain and s.status == "pending" for s in self.slides.values()):
+            if any(slide.status == "pending" for slide in self.slides_of(name)):
                 return f"The tables keep the earlier {name} models until every slide is rescored."
         return None

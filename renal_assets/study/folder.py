@@ -1,6 +1,8 @@
 """A study is a folder."""
 
 import json
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -11,20 +13,28 @@ from renal_assets.study.settings import Sections, Settings, load_settings
 
 @dataclass(frozen=True)
 class Study:
-    """A study's folder, and its settings as they were when it was opened."""
+    """A study's folder, and its settings as they were when it was opened.
+
+    `catalog` names the packages of its methods, if those are not the shipped ones.
+    """
 
     root: Path
     settings: Settings
+    catalog: tuple[str, ...] = ()
 
     @classmethod
-    def open(cls, root: Path | str) -> Self:
+    def open(cls, root: Path | str, catalog: Sequence[str] = ()) -> Self:
         root = Path(root).expanduser().resolve()
         if not (root / "slides").is_dir() and not (root / "glomeruli").is_dir():
             raise StudyError(
                 f"There is no folder {root / 'slides'}. A study keeps its slides there: "
                 "create it, or mount the share."
             )
-        return cls(root, load_settings(root / "study.toml", _settings_of_models(root)))
+        settings = load_settings(root / "study.toml", _settings_of_models(root))
+        return cls(root, settings, tuple(catalog or os.environ.get("RENAL_CATALOG", "").split()))
+
+    def reopened(self) -> Self:
+        return self.open(self.root, self.catalog)
 
     @property
     def is_synthetic(self) -> bool:

@@ -1,11 +1,11 @@
 """names.csv: what the user calls a model's words and clusters."""
 
-import re
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from renal_assets.errors import BadInputError
+from renal_assets.features import as_stored
 from renal_assets.study.cells import answer, parse_each
 from renal_assets.study.sheets import find_sheet, read_sheet
 
@@ -34,9 +34,7 @@ def read_names(root: Path) -> dict[str, dict[str, Name]]:
     names: dict[str, dict[str, Name]] = {}
     for index, (model, typed, text) in enumerate(zip(models, features, texts, strict=True)):
         name = Name(name=text or None, artefact=bool(artefacts.values[index]))
-        feature = re.sub(
-            r"^(word|cluster|patch)[ _]?0*(\d+)$", lambda m: f"{m[1]}_{m[2]:0>2}", typed.lower()
-        )
+        feature = as_stored(typed)
         if name.artefact and not feature.startswith("word_"):
             raise BadInputError(
                 f"{sheet.where(index, 'artefact')}: only a word can be an artefact."

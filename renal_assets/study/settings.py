@@ -3,7 +3,7 @@
 import difflib
 import tomllib
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, get_args
 
 from pydantic import Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
@@ -13,7 +13,6 @@ from renal_assets.study.analysis_settings import Clinical, Prediction, Statistic
 from renal_assets.study.section import Section
 
 DateOrder = Literal["dmy", "mdy"]
-Method = Literal["words", "spatial", "glomeruli", "patches", "morphometry"]
 Normalizer = Literal["levelled", "reinhard", "macenko", "none"]
 Structure = Literal[
     "cortex", "ignore", "complete", "glomerulus", "sclerosed_glomerulus", "arteriole",
@@ -70,7 +69,7 @@ class Tiles(Section):
 class Encoder(Section):
     name: str = Field("resnet18.tv_in1k", description="a timm model's name, or hf-hub:OWNER/NAME")
     weights: str = Field("", description="a local file for that model, from the study's folder")
-    from_segmenter: bool = Field(False, description="use a taught segmenter's ResNet-18 instead")
+    from_segmenter: bool = Field(False, description="use a trained segmenter's ResNet-18 instead")
 
 
 class Words(Section):
@@ -156,7 +155,7 @@ class Compute(Section):
 class Settings(Section):
     """Every setting, with its default."""
 
-    methods: list[Method] = Field([*get_args(Method)], min_length=1, description="what to score")
+    methods: list[str] | None = Field(None, min_length=1, description="what to score; unset, all")
     preset: Literal["lee2022", "sato2021"] | None = Field(
         None, description="or sato2021: as in that paper"
     )
@@ -181,12 +180,6 @@ class Settings(Section):
     @classmethod
     def _apply_preset(cls, given: dict[str, Any]) -> dict[str, Any]:
         return _with_preset(given)
-
-    @model_validator(mode="after")
-    def _spatial_has_words(self) -> Self:
-        if "spatial" in self.methods and "words" not in self.methods:
-            raise ValueError('The spatial scores are made of words. Add "words" to methods')
-        return self
 
     def scale(self) -> Sections:
         """The settings that a fitted model's scores depend on. The others only steer a fit."""

@@ -15,6 +15,7 @@ from renal_assets.study.slide_list import HEADERS
 
 _FIELDS = {"patient": "patient_id", "biopsy": "biopsy_id", "stain": "stain", "site": "site"}
 _EXAMPLES = {
+    "methods": '["words", "spatial", "glomeruli", "patches", "morphometry"]',
     "preset": '"lee2022"',
     "classes": '{ G = "glomerulus", Fold = "ignore" }',
     "k": "9",

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from renal_assets.imaging.odd_pieces import has_odd_piece
+from renal_assets.imaging.odd_pieces import widest_difference
 from renal_assets.imaging.overview import SlideMask, read_overview
 from renal_assets.imaging.readers import open_slide
 from renal_assets.imaging.sections import pieces_of
@@ -90,5 +90,6 @@ def test_a_piece_unlike_the_rest(other, tissue):
     mask = SlideMask(find_tissue(picture).labels, (0, 0, 600, 600))
     cortex = mask.labels == TISSUE
     scarred = cortex & (np.arange(600)[:, None] >= 200) & (other == "a scar")
-    is_odd = has_odd_piece(pieces_of(mask)[0], cortex, scarred, picture, 8.0)
+    value, limit, _ = widest_difference(pieces_of(mask)[0], cortex, scarred, picture, 8.0)
+    is_odd = value > limit
     assert is_odd == (other != "another core")

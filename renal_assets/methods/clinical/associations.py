@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from renal_assets.methods.clinical.outputs import ASSOCIATIONS
+from renal_assets.methods.clinical.outputs import ASSOCIATIONS, BatchFlags
 from renal_assets.methods.clinical.patients import StainCohort, published_cohort
 from renal_assets.methods.scores.outputs import FEATURE
 from renal_assets.results.store import Receipt
@@ -24,10 +24,10 @@ def _survival(cohort: StainCohort, declared: TimeToEvent) -> Survival:
     time, event = cohort.variable(declared.time), cohort.variable(declared.event)
     level = event.positive_level(declared.level)
     if time.kind != "continuous" and not all(level.isdigit() for level in time.levels):
-        time = replace(time, held=time.held or "A time to an event must be a number.")
+        time = replace(time, blocked=time.blocked or "A time to an event must be a number.")
     if level is None:
         fix = f"Give the level that is the event in study.toml: one of {', '.join(event.levels)}."
-        event = replace(event, held=event.held or fix)
+        event = replace(event, blocked=event.blocked or fix)
     return Survival(time, event, level or "")
 
 
@@ -79,7 +79,7 @@ def _mark_primary(rows: list[Row], test: PrimaryTest, cohort: StainCohort) -> No
         rows.append({"method": None} | wanted | {"role": "primary", "reason": reason})
 
 
-def test_associations(state: StudyState, folder: Path) -> Receipt:
+def associate_scores(state: StudyState, folder: Path) -> Receipt:
     cohort, settings = published_cohort(state), state.study.settings.statistics
     rows: list[Row] = []
     for name, stain in cohort.stains.items():
@@ -94,7 +94,7 @@ def test_associations(state: StudyState, folder: Path) -> Receipt:
                 )
             found = _with_and_without(own, stain.scores(method), stain.flagged())
             rows += [row | labels for row in found]
-    _caution_of_batches(rows, state.receipts["batch_effects"].facts["flagged"])
+    _caution_of_batches(rows, BatchFlags.of(state).flagged)
     if everyone := cohort.everyone():
         grades = [variable for variable in everyone.variables() if variable.name in GRADES]
         labels = {"method": "mest_c", "role": "exploratory"}

@@ -1,28 +1,30 @@
 """How much of each score follows the site, the scanner or the slide."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from renal_assets.features import numbered
 from renal_assets.methods.clinical.inputs import slide_origins
-from renal_assets.methods.clinical.outputs import BATCH_EFFECTS
+from renal_assets.methods.clinical.outputs import BATCH_EFFECTS, BatchFlags
 from renal_assets.methods.clinical.records import published_clinical
-from renal_assets.methods.scores.outputs import FEATURE, SCORES, naming
+from renal_assets.methods.scores.outputs import FEATURE, SCORES
 from renal_assets.results.fingerprints import fingerprint
 from renal_assets.results.store import Receipt
-from renal_assets.steps.declarations import Check, CohortStep, SlideAsset, numbered
+from renal_assets.statistics.batch import variance_between
+from renal_assets.steps.records import ClusterSums
 from renal_assets.steps.state import StudyState
+from renal_assets.steps.step_list import StepList
 
 Row = dict[str, Any]
 _LIMITS = {"site": 0.25, "scanner": 0.25, "slide": 0.5}
 
 
 def _row(factor: str, counts: Any, sums: Any, squares: Any) -> Iterator[Row]:
-    from renal_assets.statistics.batch import variance_between
-
     if found := variance_between(counts, sums, squares):
         explained, p = found[0], None if factor == "slide" else found[1]
         flagged = explained >= _LIMITS[factor] and (p is None or p < 0.05)
@@ -32,8 +34,6 @@ def _row(factor: str, counts: Any, sums: Any, squares: Any) -> Iterator[Row]:
 
 def _by_origin(state: StudyState) -> Iterator[Row]:
     """A patient counts once in each group, by the mean of their biopsies."""
-    import pandas as pd
-
     keys = ["patient_id", "biopsy_id", "stain"]
     origins = pd.DataFrame(slide_origins(state), columns=[*keys, "site", "scanner"])
     records = published_clinical(state).records
@@ -55,43 +55,21 @@ def _by_origin(state: StudyState) -> Iterator[Row]:
                 yield dict(zip(FEATURE, key, strict=True)) | row
 
 
-def batch_effects(assets: Sequence[SlideAsset]) -> CohortStep:
-    """The step, for whichever of `assets` score clusters."""
+def _by_slide(steps: StepList, state: StudyState) -> Iterator[Row]:
+    for (asset, scoring), stain in itertools.product(steps.scorings.items(), state.stains):
+        slides = [slide for slide in state.slides_of(stain) if asset in slide.receipts]
+        if not (slides and scoring.prefix):
+            continue
+        records = [ClusterSums.of(slide, asset) for slide in slides]
+        counts = np.array([own.n_scored for own in records])
+        for index, moments in enumerate(np.transpose([(own.sums, own.squares) for own in records])):
+            feature = numbered(scoring.prefix, index)
+            for row in _row("slide", counts, *moments):
+                yield {"stain": stain, "method": scoring.method, "feature": feature} | row
 
-    def by_slide(state: StudyState) -> Iterator[Row]:
-        facts = defaultdict(list)
-        for asset in assets:
-            for slide in state.slides.values():
-                if asset.scoring and asset.scoring.prefix and asset.name in slide.receipts:
-                    key = slide.entry.details.stain, asset.scoring.method, asset.scoring.prefix
-                    facts[key].append(slide.receipts[asset.name].facts)
-        for (stain, method, prefix), own in facts.items():
-            counts, sums, squares = (
-                np.array([one[key] for one in own]) for key in ("n_scored", "sums", "squares")
-            )
-            for index in range(sums.shape[1]):
-                labels = {"stain": stain, "method": method, "feature": numbered(prefix, index)}
-                for row in _row("slide", counts, sums[:, index], squares[:, index]):
-                    yield labels | row
 
-    def run(state: StudyState, folder: Path) -> Receipt:
-        rows = [*_by_origin(state), *by_slide(state)]
-        BATCH_EFFECTS.write_rows(folder, rows)
-        flagged = [[row[key] for key in (*FEATURE, "factor")] for row in rows if row["flagged"]]
-        return Receipt(
-            facts={"n_flagged": len(flagged), "flagged": flagged},
-            flags=["batch_effect"] if flagged else [],
-            content=fingerprint(flagged),
-        )
-
-    return CohortStep(
-        name="batch_effects",
-        description="How much of each score follows the site, the scanner or the slide.",
-        group="cohort",
-        needs=("patient_scores", "clinical_data"),
-        reads=slide_origins,
-        run=run,
-        tables=(BATCH_EFFECTS,),
-        views=(naming("batch_effects"),),
-        checks=(Check("no_batch_effect", "batch_effect", "No score follows a batch closely."),),
-    )
+def measure_batches(steps: StepList, state: StudyState, folder: Path) -> Receipt:
+    rows = [*_by_origin(state), *_by_slide(steps, state)]
+    BATCH_EFFECTS.write_rows(folder, rows)
+    flagged = [[row[key] for key in (*FEATURE, "factor")] for row in rows if row["flagged"]]
+    return BatchFlags(n_flagged=len(flagged), flagged=flagged).receipt(content=fingerprint(flagged))

@@ -54,7 +54,7 @@ def _enrol(cohort: Cohort, state: StudyState, data: ClinicalData, scores: Scores
     tested = [name for name, column in data.columns.items() if column.kind not in ("date", "text")]
     sites: dict[tuple[str, str, str], set[str]] = defaultdict(set)
     stains, flagged = set(), set(flagged_biopsies(state, ODD))
-    no_cortex = set(flagged_biopsies(state, {NO_CORTEX.flag}))
+    no_cortex = set(flagged_biopsies(state, {NO_CORTEX}))
     only_without_cortex = {key[::2] for key in no_cortex} - {key[::2] for key in scores}
     for patient, biopsy, stain, site in slide_keys(state):
         sites[patient, biopsy, stain] |= {site} - {""}

@@ -5,10 +5,9 @@ import datetime as dt
 from renal_assets.methods.scores.quantiles import imported_reference, on_its_scale
 from renal_assets.methods.slides.outputs import scanner_of
 from renal_assets.methods.structures.outputs import UNLIKE_PIECE
-from renal_assets.steps.declarations import UNLIKE_MODEL
 from renal_assets.steps.state import StudyState
 
-ODD = {UNLIKE_MODEL.flag, UNLIKE_PIECE.flag, "out_of_focus"}
+ODD = {"unlike_model", UNLIKE_PIECE, "out_of_focus"}
 
 
 def biopsies_with_slides(state: StudyState) -> dict[str, dict[str, dt.date | None]]:
@@ -52,7 +51,7 @@ def why_not_external(state: StudyState, stain: str) -> str | None:
     if not on_its_scale(state, stain, reference):
         return "names.csv marks other words as artefacts than the model's own cohort did."
     theirs = set(reference.facts["slides"])
-    own = [s for s in state.slides.values() if s.stain is state.stains[stain]]
+    own = state.slides_of(stain)
     if shared := sum(slide.digest in theirs for slide in own):
         return f"{shared} slides here were in the model's own cohort. Exclude them in slides.csv."
     return None

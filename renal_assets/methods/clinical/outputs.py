@@ -1,7 +1,10 @@
 """The tables of clinical data, of the cohort and of its tests."""
 
+from typing import Any
+
 from renal_assets.methods.scores.outputs import BIOPSY, FEATURE
 from renal_assets.results.tables import Table
+from renal_assets.steps.records import Record
 
 CLINICAL = Table(
     "clinical",
@@ -144,3 +147,24 @@ ASSOCIATIONS = Table(
         "model_id": ("VARCHAR", "The model that gave the score."),
     },
 )
+
+
+class ClinicalSummary(Record):
+    """`variables` are rows of that table. `left_out` says by patient why. Dagster sees counts."""
+
+    asset = "clinical_data"
+    n_patients: int
+    n_problems: int
+    problems: list[str]
+    notices: list[str]
+    variables: list[dict[str, Any]]
+    without_slides: list[str]
+    left_out: dict[str, str]
+
+
+class BatchFlags(Record):
+    """The stain, method, feature and factor of each score that follows a batch."""
+
+    asset = "batch_effects"
+    n_flagged: int
+    flagged: list[list[str]]

@@ -66,10 +66,10 @@ class StainCohort(BaseModel):
         if (column.name if column else typed.lower()) == "site" and self.site_covariate():
             return self.site_covariate()[0]
         if column is None:
-            return Variable(typed, held=no_such_variable(typed))
+            return Variable(typed, blocked=no_such_variable(typed))
         if column.kind == "date" or column.kind == "text":
-            held = f"It is read as {column.kind}. Set its kind under [clinical] in study.toml."
-            return Variable(column.name, "nominal", held=held)
+            blocked = f"It is read as {column.kind}. Set its kind under [clinical] in study.toml."
+            return Variable(column.name, "nominal", blocked=blocked)
         ids = self.patients if among is None else among
         holds = filter(None, (self.patients[id_].holds.get(column.name) for id_ in ids))
         return Variable(column.name, column.kind, column.levels, next(holds, None))

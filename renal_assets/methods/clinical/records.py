@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from renal_assets.methods.clinical.inputs import biopsies_with_slides
-from renal_assets.methods.clinical.outputs import CLINICAL, NOTES, VARIABLES
+from renal_assets.methods.clinical.outputs import CLINICAL, NOTES, VARIABLES, ClinicalSummary
 from renal_assets.results.store import Receipt
 from renal_assets.results.tables import SqlType
 from renal_assets.steps.state import StudyState
@@ -22,10 +22,9 @@ def published_clinical(state: StudyState) -> ClinicalData:
     return _adapter().validate_json((state.result("clinical_data") / _RECORDS).read_bytes())
 
 
-def clinical_summary(state: StudyState) -> dict[str, Any]:
-    """Its variables, problems, notices and unmatched patients, as of today's files."""
-    receipt = state.receipts.get("clinical_data")
-    return receipt.facts if receipt else _facts(_load(state))
+def clinical_summary(state: StudyState) -> ClinicalSummary:
+    """As of today's files."""
+    return ClinicalSummary.if_any(state) or _summary(_load(state))
 
 
 @functools.cache
@@ -37,19 +36,18 @@ def _load(state: StudyState) -> ClinicalData:
     return load_clinical(state.study.root, state.study.settings, biopsies_with_slides(state))
 
 
-def _facts(data: ClinicalData) -> dict[str, Any]:
-    """Only the counts reach Dagster."""
+def _summary(data: ClinicalData) -> ClinicalSummary:
     with_slides = {record.patient_id for record in data.records if record.has_slides}
     patients = {record.patient_id for record in data.records}
-    return {
-        "n_patients": len(patients),
-        "n_problems": len(data.problems),
-        "problems": data.problems,
-        "notices": data.notices,
-        "variables": [_variable_row(data, column) for column in data.columns.values()],
-        "without_slides": sorted(patients - with_slides - data.left_out.keys()),
-        "left_out": dict(sorted(data.left_out.items())),
-    }
+    return ClinicalSummary(
+        n_patients=len(patients),
+        n_problems=len(data.problems),
+        problems=data.problems,
+        notices=data.notices,
+        variables=[_variable_row(data, column) for column in data.columns.values()],
+        without_slides=sorted(patients - with_slides - data.left_out.keys()),
+        left_out=dict(sorted(data.left_out.items())),
+    )
 
 
 def _variable_row(data: ClinicalData, column: Column) -> dict[str, Any]:
@@ -75,7 +73,7 @@ def _sql_type(column: Column) -> SqlType:
 
 def load_tables(state: StudyState, folder: Path) -> Receipt:
     data = _load(state)
-    facts = _facts(data)
+    summary = _summary(data)
     table = CLINICAL.extended(
         {n: (_sql_type(c), f"From {c.source}.") for n, c in data.columns.items()}
     )
@@ -83,8 +81,8 @@ def load_tables(state: StudyState, folder: Path) -> Receipt:
         folder,
         [r.values | {key: getattr(r, key) for key in CLINICAL.columns} for r in data.records],
     )
-    VARIABLES.write_rows(folder, facts["variables"])
+    VARIABLES.write_rows(folder, summary.variables)
     notes = [{"severity": "problem", "message": message} for message in data.problems]
     NOTES.write_rows(folder, notes + [{"severity": "notice", "message": m} for m in data.notices])
     (folder / _RECORDS).write_bytes(_adapter().dump_json(data))
-    return Receipt(facts=facts, flags=["problems"] if data.problems else [])
+    return summary.receipt()

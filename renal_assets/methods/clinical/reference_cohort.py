@@ -45,7 +45,7 @@ def make_reference(state: StudyState, stain: str, scores: pd.DataFrame) -> Model
         outcomes.append(
             {"rule": target.outcome.model_dump(), "name": target.name, "sets": sets} | sizes
         )
-    slides = [s for s in state.slides.values() if s.stain is state.stains[stain] and s.receipts]
+    slides = [s for s in state.slides_of(stain) if s.receipts]
     facts = {
         "slides": sorted(slide.digest or "" for slide in slides),
         "artefacts": artefacts_of(state, stain),

@@ -1,5 +1,6 @@
 """From the clinical tables to associations and predictions."""
 
+import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,16 +9,20 @@ from renal_assets.methods.clinical.inputs import (
     biopsies_with_slides,
     flagged_biopsies,
     slide_keys,
+    slide_origins,
     why_not_external,
 )
 from renal_assets.methods.clinical.outputs import (
     ASSOCIATIONS,
     BASELINE,
+    BATCH_EFFECTS,
     CHANGES,
     CLINICAL,
     COHORT,
     NOTES,
     VARIABLES,
+    BatchFlags,
+    ClinicalSummary,
 )
 from renal_assets.methods.clinical.prediction_tables import TABLES
 from renal_assets.methods.clinical.records import load_tables
@@ -25,17 +30,19 @@ from renal_assets.methods.scores.outputs import naming
 from renal_assets.methods.structures.outputs import NO_CORTEX
 from renal_assets.results.fingerprints import file_digest, files_signature
 from renal_assets.results.store import Receipt
-from renal_assets.steps.declarations import INVENTORY, REFERENCE_COHORT, Check, CohortStep
+from renal_assets.steps.checks import Check, at_most, none_of
+from renal_assets.steps.declarations import INVENTORY, REFERENCE_COHORT, CohortStep
 from renal_assets.steps.deferred import deferred
 from renal_assets.steps.state import StudyState
+from renal_assets.steps.step_list import Method, StepList
 from renal_assets.study.folder import Study
 from renal_assets.study.sheets import MAX_BYTES
 
 if TYPE_CHECKING:
-    from renal_assets.methods.clinical import associations, cohort, predictions
+    from renal_assets.methods.clinical import associations, batches, cohort, predictions
 else:
-    associations, cohort, predictions = deferred(
-        __package__, "associations", "cohort", "predictions"
+    associations, batches, cohort, predictions = deferred(
+        __package__, "associations", "batches", "cohort", "predictions"
     )
 
 
@@ -59,6 +66,20 @@ def _settings(study: Study) -> dict[str, Any]:
     return study.settings.model_dump(include={"clinical", "date_order", "statistics", "prediction"})
 
 
+_READABLE: Check[StudyState] = Check(
+    "readable",
+    "problems",
+    "Problems in the clinical tables.",
+    "The analyses that need those values wait. `renal status` and clinical_notes name each.",
+    ClinicalSummary.reading(lambda summary: at_most(summary.n_problems, 0)),
+)
+_NO_BATCH_EFFECT: Check[StudyState] = Check(
+    "no_batch_effect",
+    "batch_effect",
+    "Scores that closely follow the site, the scanner or the slide.",
+    "They may show the lab and not the disease. See the table batch_effects.",
+    BatchFlags.reading(lambda found: none_of([" ".join(score) for score in found.flagged])),
+)
 CLINICAL_DATA = CohortStep(
     name="clinical_data",
     description="clinical.csv and labs.csv as a row per biopsy, with eGFR and its one-year slope.",
@@ -69,20 +90,18 @@ CLINICAL_DATA = CohortStep(
     volatile=True,
     run=load_tables,
     tables=(CLINICAL, VARIABLES, NOTES),
-    checks=(
-        Check("readable", "problems", "Every value can be read. `renal status` names any other."),
-    ),
+    checks=(_READABLE,),
 )
 
 ANALYSIS_COHORT = CohortStep(
     name="analysis_cohort",
     description="Each patient's index biopsy with its scores and values, and who is left out.",
     group="cohort",
-    needs=("patient_scores", "clinical_data"),
+    needs=("patient_scores", "clinical_data", "slide_quality"),
     reads=lambda state: (
         slide_keys(state),
         flagged_biopsies(state, ODD),
-        flagged_biopsies(state, {NO_CORTEX.flag}),
+        flagged_biopsies(state, {NO_CORTEX}),
     ),
     run=cohort.enrol_patients,
     tables=(COHORT, BASELINE, CHANGES),
@@ -95,7 +114,7 @@ CLINICAL_ASSOCIATIONS = CohortStep(
     group="statistics",
     needs=("analysis_cohort", "batch_effects", "score_tables"),
     settings=lambda study: study.settings.model_dump(include={"statistics"}),
-    run=associations.test_associations,
+    run=associations.associate_scores,
     tables=(ASSOCIATIONS,),
     views=(naming("associations"),),
     planned_late=True,
@@ -106,6 +125,7 @@ ASSOCIATION_TABLES = CohortStep(
     description="results/renal.duckdb, swapped in again with the statistics and examples.",
     group="statistics",
     needs=("clinical_associations", "outcome_predictions", "cluster_examples"),
+    optional=("cluster_examples",),
     run=lambda _state, _folder: Receipt(),
     swaps_snapshot=True,
 )
@@ -121,10 +141,37 @@ OUTCOME_PREDICTIONS = CohortStep(
     reads=lambda state: [
         (model_id, why_not_external(state, stain))
         for stain in state.stains
-        if (model_id := state.sets.of(stain).held.get(REFERENCE_COHORT))
+        if (model_id := state.sets.of(stain).pinned.get(REFERENCE_COHORT))
     ],
     run=predictions.predict_outcomes,
     tables=TABLES,
     views=(naming("feature_importance"),),
     planned_late=True,
+)
+
+
+def _batch_effects(steps: StepList) -> CohortStep:
+    return CohortStep(
+        name="batch_effects",
+        description="How much of each score follows the site, the scanner or the slide.",
+        group="cohort",
+        needs=("patient_scores", "clinical_data"),
+        reads=slide_origins,
+        run=functools.partial(batches.measure_batches, steps),
+        tables=(BATCH_EFFECTS,),
+        views=(naming("batch_effects"),),
+        checks=(_NO_BATCH_EFFECT,),
+    )
+
+
+METHOD = Method(
+    name="clinical",
+    steps=(
+        CLINICAL_DATA,
+        ANALYSIS_COHORT,
+        CLINICAL_ASSOCIATIONS,
+        OUTCOME_PREDICTIONS,
+        ASSOCIATION_TABLES,
+    ),
+    gathering=(_batch_effects,),
 )

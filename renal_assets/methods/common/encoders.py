@@ -7,6 +7,7 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import safetensors.torch
@@ -22,6 +23,7 @@ from renal_assets.networks.encoder import TileEncoder, checksum, input_size, loa
 from renal_assets.results.fingerprints import fingerprint
 from renal_assets.results.models import Model
 from renal_assets.results.software import software
+from renal_assets.results.store import Store
 from renal_assets.study.folder import Study
 from renal_assets.study.settings import Encoder
 
@@ -41,6 +43,12 @@ class EncoderSpec:
     tile_size: int
     tuned: Path | None = None
     cache: Path | None = None
+
+    @classmethod
+    def of(cls, study: Study, encoder: Encoder, pin: Model, size: int, tuned: Path | None) -> Self:
+        weights, device = weights_path(study, encoder.weights), study.settings.compute.device
+        cache = Store(study.root).root / "cache"
+        return cls(encoder.name, weights, pin.facts["checksum"], device, size, tuned, cache)
 
     def embed(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Embed on the calling thread alone: a block to a core beats a batch shared by all."""

@@ -2,44 +2,36 @@
 
 from collections.abc import Iterator
 
+from renal_assets.features import numbered
 from renal_assets.methods.common.cluster_names import lineage
-from renal_assets.methods.common.encoder_settings import has_backbone
-from renal_assets.methods.structures.wording import NOTICE
-from renal_assets.pipeline.catalog import MODEL_STEPS, SLIDE_ASSETS
 from renal_assets.results.models import ModelShelf
-from renal_assets.steps.declarations import numbered
 from renal_assets.steps.state import StudyState
+from renal_assets.steps.step_list import StepList
 from renal_assets.study.names import Name
 
-_UNNUMBERED = ("poly_x", "clumping", "border_", "same_word_patch_um")
 
-
-def model_notices(state: StudyState) -> list[str]:
+def model_notices(steps: StepList, state: StudyState) -> list[str]:
     """A line for each stain whose models are absent, provisional, or no longer like its slides."""
-    notices, shelf = [], ModelShelf(state.study.root)
+    shelf, chosen = ModelShelf(state.study.root), steps.chosen(state.study, state.sets)
+    notices = [
+        f'This release can also score {name}. To have that, add "{name}" to methods in study.toml.'
+        for name in steps.scoring_methods
+        if name not in chosen and not state.study.settings.methods
+    ]
     for name, stain in state.stains.items():
         notices += [f"{name}: {reason}" for reason in dict.fromkeys(stain.absent.values())]
-        encoder, segmenter = state.study.settings.encoder, stain.models.get("segmenter")
-        if encoder.from_segmenter and segmenter and not has_backbone(segmenter.settings):
-            notices.append(
-                f"{name}: tiles are embedded by {encoder.name} until a segmenter is trained "
-                "with from_segmenter set."
-            )
-        if stain.is_format_1 and any(
-            s.stain is stain and not s.entry.is_only_crops for s in state.slides.values()
-        ):
-            notices.append(NOTICE.format(stain=name))
-        slides = [s for s in state.slides.values() if s.stain is stain and s.status == "ok"]
+        notices += [notice for method in steps.methods for notice in method.notices(state, name)]
+        slides = [slide for slide in state.slides_of(name) if slide.status == "ok"]
         fewest = min((c.n_slides for c in stain.models.values() if c.provisional), default=0)
-        held = state.sets.of(name).held
-        if any(card.k for kind, card in stain.models.items() if kind in held):
+        pinned = state.sets.of(name).pinned
+        if any(card.k for kind, card in stain.models.items() if kind in pinned):
             notices.append(
                 f"The {name} models are those that `renal model` chose. They stand, whatever "
                 "study.toml says of fitting, until `renal refit`."
             )
-        for step in MODEL_STEPS:
+        for step in steps.models:
             card = stain.models.get(step.name)
-            if card is None or not card.k or step.name in held:
+            if card is None or not card.k or step.name in pinned:
                 continue
             used = set(shelf.load(card.kind, card.model_id).facts["slides"])
             now = {s.digest for s in slides if not step.is_lacking_in(s)}
@@ -53,11 +45,10 @@ def model_notices(state: StudyState) -> list[str]:
                     f"The {name} models were fitted on {len(used)} slides, and saw "
                     f"{len(used & now)} of today's {len(now)}. `renal refit` would fit them anew."
                 )
-    return list(dict.fromkeys([*notices, *_unused_names(state)]))
+    return list(dict.fromkeys([*notices, *_unused_names(steps, state)]))
 
 
-def _unused_names(state: StudyState) -> Iterator[str]:
-    prefixes = {a.scoring.model: a.scoring.prefix for a in reversed(SLIDE_ASSETS) if a.scoring}
+def _unused_names(steps: StepList, state: StudyState) -> Iterator[str]:
     heeded = {
         card.model_id: card
         for name, stain in state.stains.items()
@@ -69,6 +60,10 @@ def _unused_names(state: StudyState) -> Iterator[str]:
         if named and model_id not in heeded:
             yield f"names.csv: the rows of model {model_id} do not apply, since it is not in use."
         elif named and (k := heeded[model_id].k):
-            known = {numbered(prefixes[heeded[model_id].kind] or "", index) for index in range(k)}
-            for feature in (f for f in named if f not in known and not f.startswith(_UNNUMBERED)):
+            scorings = [
+                own for own in steps.scorings.values() if own.model == heeded[model_id].kind
+            ]
+            known = {numbered(own.prefix, i) for own in scorings if own.prefix for i in range(k)}
+            stems = tuple(stem for own in scorings for stem in own.stems)
+            for feature in (f for f in named if f not in known and not f.startswith(stems)):
                 yield f"names.csv: model {model_id} has no {feature}."

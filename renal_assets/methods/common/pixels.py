@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import cv2
@@ -19,6 +18,7 @@ from numpy.typing import NDArray
 from renal_assets.errors import StudyError
 from renal_assets.imaging.readers import SlideReader, open_slide
 from renal_assets.methods.common.memory import release_memory
+from renal_assets.steps.state import SlideFile
 
 _opening = threading.Lock()
 
@@ -45,10 +45,10 @@ def _on_one_core(work: Callable[[int, Any], NDArray[Any]], start: int, items: An
     return work(start, items)
 
 
-def shared_slide(path: Path, mpp: float | None, signature: str) -> SlideReader:
+def shared_slide(file: SlideFile) -> SlideReader:
     """The slide, opened once for all the tasks in this process."""
     with _opening:
-        return _cached_slide(path, mpp, signature)
+        return _cached_slide(file)
 
 
 def close_slides() -> None:
@@ -56,8 +56,8 @@ def close_slides() -> None:
 
 
 @functools.lru_cache(maxsize=8)
-def _cached_slide(path: Path, mpp: float | None, _signature: str) -> SlideReader:
-    return open_slide(path, mpp)
+def _cached_slide(file: SlideFile) -> SlideReader:
+    return open_slide(file.path, file.mpp)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Train a classifier on clusters, of glomeruli or of their patches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,10 +10,11 @@ from torch import nn
 from renal_assets.clustering.agreement import MIN_GROUPS, Split, aurocs, softmax_layer, split
 from renal_assets.clustering.space import FeatureSpace, Rows
 from renal_assets.errors import NothingToFitError
-from renal_assets.methods.common.sampling import Sample, patient_numbers
+from renal_assets.methods.common.sampling import Sample, patient_numbers, sample_rows
 from renal_assets.methods.glomeruli.probabilities import log_probabilities
 from renal_assets.networks.training import Trainer
 from renal_assets.results.models import Model
+from renal_assets.steps.state import SlideState
 from renal_assets.study.folder import Study
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -21,13 +22,19 @@ Learned = tuple[dict[str, NDArray[Any]], dict[str, Any]]
 """A model's arrays, and facts about them."""
 
 
-def require_enough(sample: Sample, needed: int, what: str) -> None:
+def sample_of_tissue(
+    slides: Sequence[SlideState], white: list[NDArray[Any]], most: int, needed: int, what: str
+) -> Sample:
+    """A sample of the images that pass the white filter, from each one's share of `white`."""
+    limit = slides[0].study.settings.glomeruli.max_white
+    sample = sample_rows(slides, [np.flatnonzero(shares < limit) for shares in white], most)
     count = sum(len(rows) for _, rows in sample)
     if count < needed:
         raise NothingToFitError(
             f"There are no scores of {what} yet: {count} pass the white filter, and a model needs "
             f"{needed}. Add slides, or raise max_white under [glomeruli] in study.toml."
         )
+    return sample
 
 
 def train_network(
@@ -58,7 +65,7 @@ def train_softmax(
     labels: Rows,
     turns: int,
 ) -> Learned:
-    """Like `teach`, for one linear layer on (images, views, features), which no seed changes.
+    """The same for one linear layer on (images, views, features), which no seed changes.
 
     It is fitted in the damped `space`, so that it cannot learn the lab back.
     """
@@ -79,8 +86,3 @@ def _held_out(study: Study, sample: Sample, labels: Rows) -> tuple[Split, dict[s
     parts = split(labels, patients if by_patient else np.arange(len(labels)), study.settings.seed)
     sizes = {"n_fitted": len(labels), "n_tested": len(parts.test)}
     return parts, {"split": "patient" if by_patient else "image", **sizes}
-
-
-def rows_within(shares: NDArray[np.float64], study: Study) -> Rows:
-    """The flat indices of the images that pass the white filter."""
-    return np.flatnonzero(shares < study.settings.glomeruli.max_white)

@@ -9,19 +9,19 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from renal_assets.imaging import crops
-from renal_assets.imaging.crops import CROP, resized
+from renal_assets.imaging.crops import CROP, all_resized, patches, resized, trimmed, white_share
 from renal_assets.imaging.glomeruli import square_about
 from renal_assets.imaging.pictures import contact_sheet, save_picture
 from renal_assets.imaging.readers import Pixels, read_picture
 from renal_assets.methods.common.pixels import map_blocks, shared_slide
-from renal_assets.methods.slides.colours import Normalizer, normalizer_flags, normalizer_for
+from renal_assets.methods.slides.colours import Normalizer, normalizer_for
+from renal_assets.methods.slides.outputs import Scan
 from renal_assets.methods.structures.outputs import GLOMERULI
 from renal_assets.results.layout import BEFORE_AND_AFTER
 from renal_assets.results.store import Receipt
 from renal_assets.results.tile_store import create_tiles, open_tiles, store_tiles
 from renal_assets.steps.inventory import crop_paths
-from renal_assets.steps.state import SlideState
+from renal_assets.steps.state import SlideFile, SlideState
 
 _WHITE, _BLOCK = "white.npy", 8
 
@@ -35,17 +35,16 @@ def white_shares(slide: SlideState) -> NDArray[np.float64]:
     return np.asarray(np.load(slide.result("glomerulus_crops") / _WHITE))
 
 
-def _read_box(path: Path, mpp: float | None, signature: str, box: NDArray[np.int64]) -> Pixels:
-    return shared_slide(path, mpp, signature).read_box(tuple(box.tolist()), (CROP, CROP))
+def _read_box(file: SlideFile, box: NDArray[np.int64]) -> Pixels:
+    return shared_slide(file).read_box(tuple(box.tolist()), (CROP, CROP))
 
 
 def _cut_block(
     folder: Path, read: Callable[[Any], Pixels], normalizer: Normalizer, start: int, sources: Any
 ) -> NDArray[np.float64]:
-    normalized = (normalizer.transform(read(source)) for source in sources)
-    block = np.array([crops.resized(crops.trimmed(image), crops.CROP) for image in normalized])
+    block = all_resized((trimmed(normalizer.transform(read(one))) for one in sources), CROP)
     store_tiles(folder, start, block)
-    return np.array([crops.white_share(crops.patches(crop)) for crop in block])
+    return np.array([white_share(patches(crop)) for crop in block])
 
 
 def cut_crops(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
@@ -57,9 +56,9 @@ def cut_crops(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Recei
         outlines = shapely.from_wkt(
             GLOMERULI.read(slide.result("structures"))["outline"].to_pylist()
         )
-        mpp, point_um = slide.facts["pixel_size"], settings.glomeruli.point_um
+        mpp, point_um = Scan.of(slide).pixel_size, settings.glomeruli.point_um
         sources = np.array([square_about(outline, mpp, point_um) for outline in outlines])
-        read = functools.partial(_read_box, slide.path, entry.details.mpp, entry.signature)
+        read = functools.partial(_read_box, slide.file)
     create_tiles(folder, len(sources), CROP, _BLOCK, None)
     normalizer = normalizer_for(slide, settings.glomeruli.normalizer)
     cut = functools.partial(_cut_block, folder, read, normalizer)
@@ -68,5 +67,4 @@ def cut_crops(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Recei
         crop_paths(slide.study, entry.crops)  # that they did not change meanwhile
     before = [resized(read(source), CROP) for source in sources[:4]]
     save_picture(folder / BEFORE_AND_AFTER, contact_sheet([before, list(open_tiles(folder)[:4])]))
-    flags = normalizer_flags(slide, settings.glomeruli.normalizer)
-    return {"glomerulus_crops": Receipt(facts={"n_glomeruli": len(sources)}, flags=flags)}
+    return {"glomerulus_crops": Receipt(facts={"n_glomeruli": len(sources)})}

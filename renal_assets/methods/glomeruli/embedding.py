@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from renal_assets.clustering.space import Rows
 from renal_assets.imaging.crops import TURNS, views
 from renal_assets.imaging.readers import Pixels
-from renal_assets.methods.common.encoder_settings import glomerulus_encoder, weights_path
+from renal_assets.methods.common.encoder_settings import glomerulus_encoder
 from renal_assets.methods.common.encoders import EncoderSpec, pin_encoder
 from renal_assets.methods.common.pixels import map_blocks
+from renal_assets.methods.structures.outputs import Structures
 from renal_assets.results.models import Model, ModelShelf
 from renal_assets.results.store import Receipt
 from renal_assets.results.tile_store import open_tiles, rows_of, write_embeddings
@@ -25,20 +26,11 @@ _BLOCK = 4
 
 def encoder_of(slide: SlideState, tuned: str | None = None) -> EncoderSpec:
     """The pretrained network, or the same as the glomerulus model `tuned` has trained it."""
-    study, pin = slide.study, slide.model("glomerulus_encoder").facts
+    study, pin = slide.study, slide.model("glomerulus_encoder")
     encoder, file = glomerulus_encoder(study), None
     if tuned and study.settings.glomeruli.trained_convolutions:
         file = ModelShelf(study.root).require("glomerulus_model", tuned)
-    weights, device = weights_path(study, encoder.weights), study.settings.compute.device
-    return EncoderSpec(
-        encoder.name,
-        weights,
-        pin["checksum"],
-        device,
-        pin["size"],
-        file,
-        slide.store.root / "cache",
-    )
+    return EncoderSpec.of(study, encoder, pin, pin.facts["size"], file)
 
 
 def viewer(slide: SlideState, which: range) -> Callable[[Pixels], Pixels]:
@@ -75,7 +67,7 @@ def pin_glomerulus_encoder(study: Study, _slides: Sequence[SlideState], _folder:
 
 def embed_all(slide: SlideState, tuned: str | None = None) -> Any:
     which = range(TURNS if slide.study.settings.glomeruli.average_turns else 1)
-    return embed(slide, np.arange(slide.facts["n_glomeruli"]), which, tuned)
+    return embed(slide, np.arange(Structures.of(slide).n_glomeruli), which, tuned)
 
 
 def store_embeddings(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from sklearn.decomposition import PCA
 
 from renal_assets.clustering.familiarity import Familiarity
-from renal_assets.clustering.matching import renumbering
 from renal_assets.clustering.phenotypes import (
     DIRECTIONS,
     default_count,
@@ -21,16 +20,15 @@ from renal_assets.clustering.phenotypes import (
 from renal_assets.clustering.space import FeatureSpace, Observations, Rows
 from renal_assets.clustering.stability import UNLABELLED, stability
 from renal_assets.errors import StudyError
-from renal_assets.imaging.crops import VIEWS, resized
+from renal_assets.imaging.crops import VIEWS, all_resized
 from renal_assets.imaging.readers import Pixels
-from renal_assets.methods.common.cluster_lineage import links, predecessor
+from renal_assets.methods.common.cluster_lineage import Lineage
 from renal_assets.methods.common.encoders import TUNED, all_cores, pinned_network
-from renal_assets.methods.common.sampling import Sample, sample_rows, slide_information
+from renal_assets.methods.common.sampling import Sample, slide_information
 from renal_assets.methods.common.stain_shifts import observe
 from renal_assets.methods.glomeruli.classifiers import (
     Learned,
-    require_enough,
-    rows_within,
+    sample_of_tissue,
     train_network,
     train_softmax,
 )
@@ -52,59 +50,59 @@ _DROPOUT = 0.2
 
 def fit_glomeruli(study: Study, slides: Sequence[SlideState], _folder: Path) -> Model:
     settings = study.settings.glomeruli
-    eligible = [rows_within(white_shares(s).mean(axis=1), study) for s in slides]
-    sample = sample_rows(slides, eligible, settings.sample)
-    require_enough(sample, max(MIN_GLOMERULI, 5 * (settings.k or 0)), "glomeruli")
+    needed = max(MIN_GLOMERULI, 5 * (settings.k or 0))
+    shares = [white_shares(slide).mean(axis=1) for slide in slides]
+    sample = sample_of_tissue(slides, shares, settings.sample, needed, "glomeruli")
     stored = np.concatenate(
         [open_embeddings(s.result("glomerulus_embeddings")).oindex[rows] for s, rows in sample]
     )
     seen = _observations(study, sample, stored)
     space = FeatureSpace.fit(seen, settings.damping, _DIMENSIONS[settings.clustering])
     cluster = _by_kmeans if settings.clustering == "kmeans" else _by_umap
-    arrays, facts = cluster(study, seen, space.transform(seen.embeddings))
+    arrays, facts = cluster(study, seen, space)
     labels, k = arrays["labels"], int(arrays["labels"].max()) + 1
-    same = "glomerulus_model", "encoder", "trained_convolutions"
-    if previous := predecessor(slides[0], *same):
+
+    def predict(earlier: Model, model_id: str) -> Rows:
         features = stored
         if settings.trained_convolutions:
-            features = np.concatenate([embed(s, rows, range(1), previous[0]) for s, rows in sample])
-        earlier = np.exp(log_probabilities(previous[1], features)).sum(1).argmax(1)
-        labels = renumbering(earlier, labels, k)[labels]
+            features = np.concatenate([embed(s, rows, range(1), model_id) for s, rows in sample])
+        return np.asarray(np.exp(log_probabilities(earlier, features)).sum(1).argmax(1))
+
+    lineage = Lineage(sample, "glomerulus_model", ("encoder", "trained_convolutions"), predict)
+    labels = lineage.numbers(labels, k)[labels]
     if settings.trained_convolutions:
         weights, metrics = _fine_tuned(study, sample, stored, labels)
     else:
         weights, metrics = _softmax(study, sample, stored, space, labels)
     facts["metrics"] |= metrics | slide_information(sample, labels)
     familiar = Familiarity.fit(seen.embeddings, seen.patients)
-    return Model(
-        arrays | weights | familiar.arrays() | {"labels": labels},
-        facts | {"k": k},
-        links(previous[0], "cluster", earlier, labels) if previous else [],
-    )
+    arrays |= weights | familiar.arrays() | {"labels": labels}
+    return Model(arrays, facts | {"k": k}, lineage.links("cluster", labels))
 
 
 def _observations(study: Study, sample: Sample, stored: NDArray[np.float32]) -> Observations:
     encoder, view = encoder_of(sample[0][0]), viewer(sample[0][0], range(1))
 
     def read(slide: SlideState, rows: Rows) -> Pixels:
-        return np.array([resized(c, encoder.tile_size) for c in rows_of(open_crops(slide), rows)])
+        return all_resized(rows_of(open_crops(slide), rows), encoder.tile_size)
 
     return observe(sample, stored, study.settings.glomeruli.damping, read, encoder, view)
 
 
-def _by_kmeans(study: Study, seen: Observations, points: NDArray[np.float32]) -> Learned:
-    settings = study.settings.glomeruli
+def _by_kmeans(study: Study, seen: Observations, space: FeatureSpace) -> Learned:
+    settings, points = study.settings.glomeruli, space.transform(seen.embeddings)
     k = settings.k or default_count(len(points))
-    labels, steadiness = steady_clusters(seen, settings.damping, k, study.settings.seed)
+    labels, steadiness = steady_clusters(seen, space, settings.damping, k, study.settings.seed)
     layout = PCA(3, random_state=0).fit_transform(points)
     return {"labels": labels, "layout": layout}, {"metrics": steadiness}
 
 
-def _by_umap(study: Study, seen: Observations, points: NDArray[np.float32]) -> Learned:
+def _by_umap(study: Study, seen: Observations, space: FeatureSpace) -> Learned:
     """Its stability is that of single layouts, since each consensus would take minutes."""
     options = study.settings.glomeruli.model_dump(
         include={"k", "dimensions", "per_cluster", "restarts"}
     )
+    points = space.transform(seen.embeddings)
     found = find_phenotypes(points, random_state=study.settings.seed, **options)
     options |= {"k": max(2, int(found.labels.max()) + 1), "restarts": 1}
 

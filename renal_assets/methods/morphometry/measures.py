@@ -10,12 +10,11 @@ import shapely
 
 from renal_assets.imaging.areas import Areas
 from renal_assets.imaging.classes import CORTEX, GLOMERULUS, OTHER_STRUCTURES, SCARRED, SCLEROSED
-from renal_assets.imaging.overview import SlideMask
 from renal_assets.imaging.polygons import area_of
-from renal_assets.imaging.sections import Sections
-from renal_assets.methods.morphometry.outputs import SCLEROSED_SHARE
-from renal_assets.methods.slides.outputs import MASK, SECTIONS
-from renal_assets.methods.structures.outputs import GLOMERULI
+from renal_assets.methods.morphometry.outputs import SCLEROSED_SHARE, Measures
+from renal_assets.methods.slides.outputs import Scan
+from renal_assets.methods.slides.scan import mask_of, sections_of
+from renal_assets.methods.structures.outputs import GLOMERULI, Finds
 from renal_assets.methods.structures.sections import pieces_of_biopsy
 from renal_assets.methods.structures.shapes import read_shapes
 from renal_assets.results.store import Receipt
@@ -25,15 +24,13 @@ from renal_assets.steps.state import SlideState
 
 
 def measure_slide(slide: SlideState, _folders: Mapping[str, Path]) -> dict[str, Receipt]:
-    """`measures` are the sums over the sections that stand for their cores on this slide, and
-    `pieces` those of each piece. `sizes` is how many independent points each share is worth."""
-    scan, found = slide.result("slide_scan"), slide.result("structures")
-    mask, sections = SlideMask.load(scan / MASK), Sections.load(scan / SECTIONS)
+    found = slide.result("structures")
+    mask, sections = mask_of(slide), sections_of(slide)
     rows, regions = GLOMERULI.read(found).to_pylist(), read_shapes(slide.result("cortex"))
     outlines = shapely.from_wkt([row["outline"] for row in rows])
     on = [sections.piece_under(outline.bounds, mask) for outline in outlines]
     cortex, is_current = regions.get(CORTEX, [None])[0], not slide.stain.is_format_1
-    classes, shapes = slide.receipts["segmentation"].facts["classes"], read_shapes(found)
+    classes, shapes = Finds.of(slide).classes, read_shapes(found)
     covered, taken = {}, shapely.Polygon()
     if trained := [name for name in OTHER_STRUCTURES if name in classes]:
         shapes[GLOMERULUS] = list(outlines)
@@ -41,7 +38,7 @@ def measure_slide(slide: SlideState, _folders: Mapping[str, Path]) -> dict[str, 
             covered[f"{name}_fraction"] = area_of(shapes.get(name, [])) - taken
             taken |= covered[f"{name}_fraction"]
     scar = {"scarred_share": regions[SCARRED][0]} if is_current else {}
-    areas = Areas(mask, sections.pieces, cortex, slide.facts["pixel_size"])
+    areas = Areas(mask, sections.pieces, cortex, Scan.of(slide).pixel_size)
     pieces = areas.by_piece(covered | scar)
     for piece, row, outline in zip(on, rows, outlines, strict=True):
         area, own = row["area_um2"] or 0, pieces[piece]
@@ -52,25 +49,25 @@ def measure_slide(slide: SlideState, _folders: Mapping[str, Path]) -> dict[str, 
     for piece in np.flatnonzero(standing).tolist():
         measures.update(pieces[piece])
     sizes = areas.effective_sizes(standing, covered) | areas.effective_sizes(standing, scar)
-    facts: dict[str, Any] = {"measures": dict(measures), "sizes": sizes}
-    if is_current:
-        facts["pieces"] = {str(piece): dict(own) for piece, own in enumerate(pieces) if own}
-    return {"morphometry": Receipt(facts=facts)}
+    by_piece = {str(piece): dict(own) for piece, own in enumerate(pieces) if own and is_current}
+    return {
+        "morphometry": Measures(measures=dict(measures), sizes=sizes, pieces=by_piece).receipt()
+    }
 
 
 def _counted_once(slides: Sequence[SlideState]) -> tuple[Counter[str], Counter[str]]:
     """The sums and effective sizes of one section of each core."""
-    facts = {slide.slide_id: slide.receipts["morphometry"].facts for slide in slides}
+    records = {slide.slide_id: Measures.of(slide) for slide in slides}
     if len(slides) == 1:
-        [only] = facts.values()
-        return Counter(only["measures"]), Counter(only["sizes"])
+        [only] = records.values()
+        return Counter(only.measures), Counter(only.sizes)
     sums, sizes = Counter[str](), Counter[str]()
     for row in pieces_of_biopsy(slides):
-        own = facts[row["slide_id"]]
-        if row["counted"] and (piece := own["pieces"].get(str(row["piece"]))):
+        own = records[row["slide_id"]]
+        if row["counted"] and (piece := own.pieces.get(str(row["piece"]))):
             sums.update(piece)
-            share = min(piece.get("region", 0) / (own["measures"]["region"] or 1), 1)
-            sizes.update({name: size * share for name, size in own["sizes"].items()})
+            share = min(piece.get("region", 0) / (own.measures["region"] or 1), 1)
+            sizes.update({name: size * share for name, size in own.sizes.items()})
     return sums, sizes
 
 
@@ -106,9 +103,9 @@ def _measures_of_levels(
     slides: Sequence[SlideState],
 ) -> tuple[Counter[str], Counter[str], Counter[str]]:
     """Morphometry's sums over all slides, those of the fullest, and its effective sizes."""
-    facts, sums = [slide.receipts["morphometry"].facts for slide in slides], Counter[str]()
-    for own in facts:
-        sums.update(own["measures"])
-    fullest = max(facts, key=lambda own: (own["measures"]["glomeruli"], own["measures"]["region"]))
-    widest = max(own["measures"]["region"] for own in facts)
-    return sums, Counter(fullest["measures"] | {"region": widest}), Counter(fullest["sizes"])
+    records, sums = [Measures.of(slide) for slide in slides], Counter[str]()
+    for own in records:
+        sums.update(own.measures)
+    fullest = max(records, key=lambda own: (own.measures["glomeruli"], own.measures["region"]))
+    widest = max(own.measures["region"] for own in records)
+    return sums, Counter(fullest.measures | {"region": widest}), Counter(fullest.sizes)

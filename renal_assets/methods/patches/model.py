@@ -10,25 +10,22 @@ import torch
 from numpy.typing import NDArray
 from sklearn.mixture import GaussianMixture
 
-from renal_assets.clustering.matching import renumbering
 from renal_assets.clustering.phenotypes import DIRECTIONS, by_size, steady_clusters
 from renal_assets.clustering.space import FeatureSpace, Rows, evenly
 from renal_assets.clustering.stability import stability
-from renal_assets.imaging.crops import PATCHES_ACROSS, patches, resized
+from renal_assets.imaging.crops import PATCHES_ACROSS, all_resized, patches
 from renal_assets.imaging.readers import Pixels
-from renal_assets.methods.common.cluster_lineage import links, predecessor
+from renal_assets.methods.common.cluster_lineage import Lineage
 from renal_assets.methods.common.encoders import TUNED, all_cores
 from renal_assets.methods.common.sampling import (
     Sample,
     patient_numbers,
-    sample_rows,
     slide_information,
 )
 from renal_assets.methods.common.stain_shifts import observe
 from renal_assets.methods.glomeruli.classifiers import (
     Learned,
-    require_enough,
-    rows_within,
+    sample_of_tissue,
     train_network,
     train_softmax,
 )
@@ -49,22 +46,21 @@ Clustered = tuple[Rows, dict[str, float]]
 
 def fit_patches(study: Study, slides: Sequence[SlideState], _folder: Path) -> Model:
     settings = study.settings.patches
-    eligible = [rows_within(white_shares(slide), study) for slide in slides]
-    sample = sample_rows(slides, eligible, settings.sample)
-    require_enough(sample, _PATCHES_PER_CLUSTER * settings.k, "patches")
+    shares, needed = list(map(white_shares, slides)), _PATCHES_PER_CLUSTER * settings.k
+    sample = sample_of_tissue(slides, shares, settings.sample, needed, "patches")
     method = (_Pretrained if settings.network == "pretrained" else _Autoencoder)(study, sample)
     labels, steadiness = method.cluster()
     k = int(labels.max()) + 1
-    if previous := predecessor(slides[0], "patch_model", "network", "encoder"):
-        features = method.features_for(previous[1])
-        earlier = log_probabilities(previous[1], features).argmax(axis=1)
-        labels = renumbering(earlier, labels, k)[labels]
-    arrays, metrics = method.teach(labels)
-    return Model(
-        arrays,
-        {"k": k, "metrics": metrics | steadiness | slide_information(sample, labels)},
-        links(previous[0], "patch", earlier, labels) if previous else [],
+    lineage = Lineage(
+        sample,
+        "patch_model",
+        ("network", "encoder"),
+        lambda earlier, _id: log_probabilities(earlier, method.features_for(earlier)).argmax(1),
     )
+    labels = lineage.numbers(labels, k)[labels]
+    arrays, metrics = method.train(labels)
+    metrics |= steadiness | slide_information(sample, labels)
+    return Model(arrays, {"k": k, "metrics": metrics}, lineage.links("patch", labels))
 
 
 def _read(slide: SlideState, rows: Rows) -> Pixels:
@@ -83,7 +79,7 @@ class _Pretrained:
         features = np.concatenate([embed_patches(s, _read(s, rows)) for s, rows in sample])
 
         def read(slide: SlideState, rows: Rows) -> Pixels:
-            return np.array([resized(patch, encoder.tile_size) for patch in _read(slide, rows)])
+            return all_resized(_read(slide, rows), encoder.tile_size)
 
         self._seen = observe(sample, features, damping, read, encoder)
         self._space = FeatureSpace.fit(self._seen, damping, DIRECTIONS)
@@ -91,13 +87,13 @@ class _Pretrained:
     def cluster(self) -> Clustered:
         settings = self._study.settings
         return steady_clusters(
-            self._seen, settings.glomeruli.damping, settings.patches.k, settings.seed
+            self._seen, self._space, settings.glomeruli.damping, settings.patches.k, settings.seed
         )
 
     def features_for(self, _earlier: Model) -> NDArray[Any]:
         return self._seen.embeddings
 
-    def teach(self, labels: Rows) -> Learned:
+    def train(self, labels: Rows) -> Learned:
         features = self._seen.embeddings[:, None]
         return train_softmax(self._study, self._sample, self._space, features, labels, 1)
 
@@ -128,7 +124,7 @@ class _Autoencoder:
         assert encoder
         return encoder.transform(self._pixels)
 
-    def teach(self, labels: Rows) -> Learned:
+    def train(self, labels: Rows) -> Learned:
         def new_network() -> torch.nn.Sequential:
             head = Head(torch.from_numpy(self._codes), int(labels.max()) + 1, 0)
             return torch.nn.Sequential(copy.deepcopy(self._encoder), head)

@@ -8,18 +8,19 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from renal_assets.imaging.crops import patches, resized
+from renal_assets.imaging.crops import all_resized, patches
 from renal_assets.imaging.readers import Pixels
 from renal_assets.methods.common.encoders import TUNED, EncoderSpec, all_cores
 from renal_assets.methods.common.pixels import map_blocks
+from renal_assets.methods.glomeruli.crops import open_crops
 from renal_assets.methods.glomeruli.embedding import embed_views, encoder_of
 from renal_assets.methods.glomeruli.probabilities import log_probabilities, write_scores
 from renal_assets.methods.patches.outputs import PATCH_TABLE
+from renal_assets.methods.structures.outputs import Structures
 from renal_assets.networks.patch_encoder import PatchEncoder
 from renal_assets.results.layout import LOG_PROBABILITIES
 from renal_assets.results.models import Model
 from renal_assets.results.store import Receipt
-from renal_assets.results.tile_store import open_tiles
 from renal_assets.steps.state import SlideState
 from renal_assets.study.folder import Study
 
@@ -41,11 +42,9 @@ def own_patch_encoder(study: Study, model: Model) -> PatchEncoder | None:
 
 def patch_features(slide: SlideState, model: Model) -> NDArray[np.float32]:
     """(glomeruli, 16, features), as the patch model's last layer takes them."""
-    rows, crops = (
-        np.arange(slide.facts["n_glomeruli"]),
-        open_tiles(slide.result("glomerulus_crops")),
-    )
+    rows = np.arange(Structures.of(slide).n_glomeruli)
     if small := own_patch_encoder(slide.study, model):
+        crops = open_crops(slide)
         return np.array([small.transform(patches(crops[row])) for row in rows.tolist()])
     return embed_views(slide, rows, functools.partial(patches, side=encoder_of(slide).tile_size))
 
@@ -57,7 +56,7 @@ def embed_patches(slide: SlideState, pixels: Pixels) -> NDArray[np.float32]:
 
 
 def _embed_resized(encoder: EncoderSpec, _start: int, images: Pixels) -> NDArray[np.float32]:
-    return encoder.embed(np.array([resized(image, encoder.tile_size) for image in images]))
+    return encoder.embed(all_resized(images, encoder.tile_size))
 
 
 def score_patches(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
@@ -65,4 +64,4 @@ def score_patches(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, R
     logs = log_probabilities(model, patch_features(slide, model))
     np.save(folder / LOG_PROBABILITIES, logs)
     sums = np.exp(logs).sum(axis=1)
-    return {"patch_scores": write_scores(slide, folder, PATCH_TABLE, "patch", sums)}
+    return {"patch_scores": write_scores(slide, folder, PATCH_TABLE, "patch", sums).receipt()}

@@ -2,10 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
-from renal_assets.methods.glomeruli.outputs import mean_scoring
+from renal_assets.methods.glomeruli.steps import mean_scoring
 from renal_assets.methods.patches.outputs import PATCH_TABLE
-from renal_assets.steps.declarations import ModelStep, SlideAsset, SlideStep
+from renal_assets.methods.patches.wording import DESCRIPTION
+from renal_assets.steps.declarations import ModelStep, SlideAsset
 from renal_assets.steps.deferred import deferred
+from renal_assets.steps.step_list import Method
 from renal_assets.study.folder import Study
 
 if TYPE_CHECKING:
@@ -24,23 +26,25 @@ PATCH_MODEL = ModelStep(
     description="Frozen, one per stain: the clusters of patches, and a classifier of them.",
     group="patches",
     needs=("glomerulus_crops", "glomerulus_encoder"),
-    methods=("patches",),
     settings=_settings,
     fit=model.fit_patches,
 )
 
-PATCH_SCORES = SlideStep(
-    assets=(
-        SlideAsset(
-            name="patch_scores",
-            description="Each patch's probability of each cluster, summed for each glomerulus.",
-            group="patches",
-            needs=("glomerulus_crops", "patch_model"),
-            methods=("patches",),
-            tables=(PATCH_TABLE,),
-            scoring=mean_scoring("patches", "patch_model", "patch_scores", "patch", 16),
-        ),
+PATCH_SCORES = SlideAsset(
+    name="patch_scores",
+    description="Each patch's probability of each cluster, summed for each glomerulus.",
+    group="patches",
+    needs=("glomerulus_crops", "patch_model"),
+    tables=(PATCH_TABLE,),
+    scoring=mean_scoring("patches", "patch_model", "patch_scores", "patch", 16),
+).made_by(probabilities.score_patches, uses_accelerator=True)
+
+
+METHOD = Method(
+    name="patches",
+    steps=(
+        PATCH_MODEL,
+        PATCH_SCORES,
     ),
-    run=probabilities.score_patches,
-    uses_accelerator=True,
+    description=DESCRIPTION,
 )

@@ -7,22 +7,28 @@ import numpy as np
 
 from renal_assets.errors import NotReadyError
 from renal_assets.methods.common.notices import model_notices
+from renal_assets.methods.report.outputs import View
+from renal_assets.methods.slides.outputs import Scan
 from renal_assets.methods.words.tiles import read_tiles
 from renal_assets.report.build import build_report
+from renal_assets.report.sources import Published
 from renal_assets.results.store import Receipt
 from renal_assets.steps.state import StudyState
+from renal_assets.steps.step_list import StepList
 
 
-def _notices(state: StudyState) -> list[str]:
-    return [*state.inventory.notices, *model_notices(state)]
-
-
-def write_report(state: StudyState, folder: Path) -> Receipt:
+def write_report(steps: StepList, state: StudyState, folder: Path) -> Receipt:
     if {"score_tables", "association_tables"} & set(state.due):
         raise NotReadyError("The report waits for the tables.")
 
     def tile(slide_id: str, index: int) -> Any:
         return read_tiles(state.slides[slide_id], np.array([index]))[0]
 
-    pages = build_report(state.study, state.slides, tile, _notices(state), folder)
+    def view(slide_id: str) -> dict[str, Any]:
+        slide = state.slides[slide_id]
+        return View.of(slide).view | {"origin": Scan.of(slide).bounds[:2]}
+
+    methods = {method.name: method.description for method in steps.methods if method.description}
+    notices = [*state.inventory.notices, *model_notices(steps, state)]
+    pages = build_report(state.study, Published(state.slides, methods, tile, view), notices, folder)
     return Receipt(facts={"n_pages_written": pages})

@@ -1,11 +1,13 @@
 """The report, its examples, and each slide's zoomable view."""
 
+import functools
 from typing import TYPE_CHECKING
 
 from renal_assets.methods.report.outputs import EXAMPLES, EXPLAINED, example_slides
 from renal_assets.report.site import design_digest
-from renal_assets.steps.declarations import CohortStep, SlideAsset, SlideStep
+from renal_assets.steps.declarations import CohortStep, SlideAsset
 from renal_assets.steps.deferred import deferred
+from renal_assets.steps.step_list import Method, StepList
 
 if TYPE_CHECKING:
     from renal_assets.methods.report import examples, pages, viewer
@@ -13,25 +15,21 @@ else:
     examples, pages, viewer = deferred(__package__, "examples", "pages", "viewer")
 
 
-SLIDE_VIEW = SlideStep(
-    assets=(
-        SlideAsset(
-            name="slide_view",
-            description="The slide's tissue as zoomable JPEG tiles, for the report.",
-            group="report",
-            needs=("slide_scan",),
-            applies=lambda entry: not entry.is_only_crops,
-            settings=lambda study: study.settings.report.model_dump(),
-        ),
-    ),
-    run=viewer.draw_view,
-)
+SLIDE_VIEW = SlideAsset(
+    name="slide_view",
+    description="The slide's tissue as zoomable JPEG tiles, for the report.",
+    group="report",
+    needs=("slide_scan",),
+    applies=lambda entry: not entry.is_only_crops,
+    settings=lambda study: study.settings.report.model_dump(),
+).made_by(viewer.draw_view)
 
 CLUSTER_EXAMPLES = CohortStep(
     name="cluster_examples",
     description="Each cluster's five most probable glomeruli or patches, with saliency maps.",
-    group="glomeruli",
+    group="examples",
     needs=("glomerulus_scores", "patch_scores", "score_tables"),
+    optional=("glomerulus_scores", "patch_scores"),
     settings=lambda study: {"channels": study.settings.glomeruli.saliency_channels},
     reads=lambda state: [
         (stain, [(s.slide_id, s.fingerprints[EXPLAINED[method][1]]) for s in slides])
@@ -42,18 +40,30 @@ CLUSTER_EXAMPLES = CohortStep(
     planned_late=True,
 )
 
-REPORT = CohortStep(
+
+def _report(steps: StepList) -> CohortStep:
+    return CohortStep(
+        name="report",
+        description="results/report/index.html: findings, figures, and a viewer for each biopsy.",
+        group="report",
+        needs=("association_tables", "slide_view"),
+        settings=lambda study: study.settings.model_dump(exclude={"ingest", "compute"}),
+        reads=lambda state: (
+            state.fingerprints["score_tables"],
+            state.inventory.notices,
+            design_digest(),
+        ),
+        volatile=True,
+        run=functools.partial(pages.write_report, steps),
+        output="report/index.html",
+    )
+
+
+METHOD = Method(
     name="report",
-    description="results/report/index.html: findings, figures, and a viewer for each biopsy.",
-    group="report",
-    needs=("association_tables", "slide_view"),
-    settings=lambda study: study.settings.model_dump(exclude={"ingest", "compute"}),
-    reads=lambda state: (
-        state.fingerprints["score_tables"],
-        state.inventory.notices,
-        design_digest(),
+    steps=(
+        SLIDE_VIEW,
+        CLUSTER_EXAMPLES,
     ),
-    volatile=True,
-    run=pages.write_report,
-    output="report/index.html",
+    gathering=(_report,),
 )

@@ -14,7 +14,7 @@ PERCENTILES = np.arange(2.5, 100, 5)
 
 
 def imported_reference(state: StudyState, stain: str) -> Model | None:
-    model_id = state.sets.of(stain).held.get(REFERENCE_COHORT)
+    model_id = state.sets.of(stain).pinned.get(REFERENCE_COHORT)
     return ModelShelf(state.study.root).load(REFERENCE_COHORT, model_id) if model_id else None
 
 

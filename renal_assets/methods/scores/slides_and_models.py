@@ -6,55 +6,55 @@ from pathlib import Path
 from typing import Any
 
 from renal_assets.methods.scores.outputs import CLUSTER_MATCHES, MODELS, SEGMENTER_METRICS, SLIDES
-from renal_assets.methods.slides.outputs import scanner_of
+from renal_assets.methods.slides.outputs import Scan
+from renal_assets.methods.structures.outputs import Region, Structures
+from renal_assets.methods.words.outputs import TileCounts, WordCounts
 from renal_assets.results.store import Receipt
 from renal_assets.steps.declarations import REFERENCE_COHORT
+from renal_assets.steps.records import drift_of
 from renal_assets.steps.state import StudyState
-
-_STORES = {
-    "tile_store": ("normalized_tiles", "tiles.zarr"),
-    "crop_store": ("glomerulus_crops", "tiles.zarr"),
-    "embedding_store": ("tile_embeddings", "embeddings.zarr"),
-}
+from renal_assets.steps.step_list import StepList
 
 
-def slide_rows(state: StudyState) -> list[dict[str, Any]]:
+def duplicates(state: StudyState) -> list[str]:
+    scanned = [slide for slide in state.slides.values() if "slide_scan" in slide.receipts]
+    copies = Counter(slide.digest for slide in scanned)
+    return [slide.slide_id for slide in scanned if copies[slide.digest] > 1]
+
+
+def without_patient(state: StudyState) -> list[str]:
+    rows = {name: entry.details for name, entry in state.inventory.slides.items()}
+    return [name for name, row in rows.items() if row.patient_id is None and not row.exclude]
+
+
+def slide_rows(steps: StepList, state: StudyState) -> list[dict[str, Any]]:
     """The rows of the slides table."""
-    copies = Counter(
-        slide.digest for slide in state.slides.values() if "slide_scan" in slide.receipts
-    )
-    rows = []
-    for slide in state.slides.values():
-        details, facts = slide.entry.details, slide.facts
-        flags = [*slide.flags]
-        if slide.status != "excluded":
-            flags += ["duplicate"] if copies[slide.digest] > 1 else []
-            flags += ["no_patient"] if details.patient_id is None else []
-        row = details.model_dump(exclude={"exclude"})
-        row |= {
-            key: facts[key]
-            for key in ("mpp", "tissue_mm2", "blurred_share", "n_glomeruli", "region")
-            if key in facts
-        }
-        drifts = [r.facts["drift"] for r in slide.receipts.values() if "drift" in r.facts]
-        row |= {"scanner": scanner_of(slide), "drift": max(drifts, default=None)}
-        row |= {
-            "n_damaged_tiles": facts.get("n_damaged"),
-            "bytes_per_tile": facts.get("bytes_per_tile"),
-        }
-        row["n_tiles"] = facts["n_tiles"] if "tile_words" in slide.receipts else None
-        for column, (asset, name) in _STORES.items():
-            if asset in slide.receipts and (column, facts.get("kept")) != ("tile_store", "none"):
-                row[column] = f"results/steps/{asset}/{slide.fingerprints[asset]}/{name}"
-        row |= {"slide_id": slide.slide_id, "path": slide.entry.path, "status": slide.status}
-        rows.append(row | {"error": slide.error, "flags": ", ".join(dict.fromkeys(flags)) or None})
+    rows, flagged = [], {"duplicate": {*duplicates(state)}, "no_patient": {*without_patient(state)}}
+    for name, slide in state.slides.items():
+        row = slide.entry.details.model_dump(exclude={"exclude"})
+        row |= {"slide_id": name, "path": slide.entry.path, "status": slide.status}
+        row |= {"error": slide.error, "drift": drift_of(slide)}
+        row["flags"] = ", ".join(slide.flags + [f for f in flagged if name in flagged[f]]) or None
+        if scan := Scan.if_any(slide):
+            row |= scan.model_dump(include={"mpp", "tissue_mm2", "blurred_share"})
+            row["scanner"] = row["scanner"] or scan.scanner
+        row["n_glomeruli"] = Structures.reading(lambda found: found.n_glomeruli)(slide)
+        row["region"] = Region.reading(lambda found: found.region)(slide)
+        row["n_tiles"] = WordCounts.reading(lambda words: words.n_scored)(slide)
+        for asset in (asset for asset in steps.slide_assets if asset.name in slide.receipts):
+            for column, store in asset.stores.items():
+                row[column] = f"results/steps/{asset.name}/{slide.fingerprints[asset.name]}/{store}"
+        if tiles := TileCounts.if_any(slide):
+            row |= {"n_damaged_tiles": tiles.n_damaged, "bytes_per_tile": tiles.bytes_per_tile}
+            row |= {"tile_store": None} if tiles.kept == "none" else {}
+        rows.append(row)
     return rows
 
 
 def model_rows(state: StudyState) -> list[dict[str, Any]]:
     rows = []
     for name, models in sorted(state.sets.stains.items()):
-        in_use = [models.held.get(REFERENCE_COHORT)]
+        in_use = [models.pinned.get(REFERENCE_COHORT)]
         in_use += state.stains[name].model_ids().values() if name in state.stains else ()
         for card in models.cards.values():
             extra = {
@@ -82,8 +82,8 @@ def _segmenter_rows(state: StudyState) -> list[dict[str, Any]]:
     return list(rows.values())
 
 
-def write_tables(state: StudyState, folder: Path) -> Receipt:
-    SLIDES.write_rows(folder, slide_rows(state))
+def write_tables(steps: StepList, state: StudyState, folder: Path) -> Receipt:
+    SLIDES.write_rows(folder, slide_rows(steps, state))
     MODELS.write_rows(folder, model_rows(state))
     matches = [
         link.model_dump() | {"model_id": card.model_id, "stain": stain}

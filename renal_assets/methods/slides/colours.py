@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from renal_assets.imaging.macenko import Macenko, Stains
 from renal_assets.imaging.readers import Pixels
 from renal_assets.imaging.reinhard import ColourStatistics, Reinhard, levelling_power
+from renal_assets.methods.slides.outputs import Colours
 from renal_assets.results.models import Model
 from renal_assets.steps.state import SlideState
 from renal_assets.study.folder import Study
@@ -20,16 +21,16 @@ class Normalizer(Protocol):
     def transform(self, image: Pixels) -> Pixels: ...
 
 
-def colour_facts(pixels: Pixels, glass: tuple[float, float, float]) -> dict[str, Any]:
+def colours_of(pixels: Pixels, glass: tuple[float, float, float]) -> Colours:
     """What either normalizer needs to know of a slide, from its pooled tissue."""
     colour, stains = ColourStatistics.of(pixels, glass), Stains.of(pixels, glass)
     levelled = ColourStatistics.of(pixels, glass, power := levelling_power(pixels, glass))
-    return {
-        "levelled": [power, levelled.mean.tolist(), levelled.sd.tolist()],
-        "glass": glass,
-        "colour": [colour.mean.tolist(), colour.sd.tolist()],
-        "stains": stains and [stains.vectors.tolist(), stains.strengths.tolist()],
-    }
+    return Colours(
+        glass=glass,
+        colour=(colour.mean.tolist(), colour.sd.tolist()),
+        levelled=(power, levelled.mean.tolist(), levelled.sd.tolist()),
+        stains=(stains.vectors.tolist(), stains.strengths.tolist()) if stains else None,
+    )
 
 
 def fit_reference(_study: Study, slides: Sequence[SlideState], _folder: Path) -> Model:
@@ -50,28 +51,25 @@ def hue_drift(slide: SlideState) -> float:
 
 
 def normalizer_for(slide: SlideState, name: str) -> Normalizer:
-    target, glass = slide.model("stain_reference").arrays, tuple(slide.facts["glass"])
+    target, glass = slide.model("stain_reference").arrays, Colours.of(slide).glass
     if name == "levelled":
-        power, *own = slide.facts["levelled"]
+        power, *own = Colours.of(slide).levelled
         levelled = ColourStatistics(*map(np.array, own))
         return Reinhard(levelled, _reference_colour(slide), glass, power)
     if name == "reinhard":
         return Reinhard(_colour(slide), _reference_colour(slide), glass)
-    if name == "none" or normalizer_flags(slide, name):
+    if name == "none" or not has_two_stains(slide):
         return Macenko(None, None, glass)
     return Macenko(_stains(slide), Stains(target["vectors"], target["strengths"]), glass)
 
 
-def normalizer_flags(slide: SlideState, name: str) -> list[str]:
+def has_two_stains(slide: SlideState) -> bool:
     """Macenko's method can do nothing where the slide or the reference shows a single stain."""
-    if name != "macenko":
-        return []
-    possible = slide.facts["stains"] and "vectors" in slide.model("stain_reference").arrays
-    return [] if possible else ["not_normalized"]
+    return bool(Colours.of(slide).stains) and "vectors" in slide.model("stain_reference").arrays
 
 
 def _colour(slide: SlideState) -> ColourStatistics:
-    return ColourStatistics(*map(np.array, slide.facts["colour"]))
+    return ColourStatistics(*map(np.array, Colours.of(slide).colour))
 
 
 def _reference_colour(slide: SlideState) -> ColourStatistics:
@@ -80,4 +78,5 @@ def _reference_colour(slide: SlideState) -> ColourStatistics:
 
 
 def _stains(slide: SlideState) -> Stains | None:
-    return Stains(*map(np.array, slide.facts["stains"])) if slide.facts["stains"] else None
+    stains = Colours.of(slide).stains
+    return Stains(*map(np.array, stains)) if stains else None

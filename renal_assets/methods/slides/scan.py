@@ -2,9 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from renal_assets.errors import BadInputError
 from renal_assets.imaging import (
@@ -17,10 +14,17 @@ from renal_assets.imaging import (
     sections,
     tissue,
 )
-from renal_assets.imaging.damage import damage_flags
-from renal_assets.imaging.readers import Box, believable, open_slide, read_picture, require_opening
-from renal_assets.methods.slides.colours import colour_facts
-from renal_assets.methods.slides.outputs import LOOKS, MASK, MAX_BLURRED_SHARE, SECTIONS
+from renal_assets.imaging.damage import damaged_share
+from renal_assets.imaging.readers import (
+    Box,
+    SlideReader,
+    believable,
+    open_slide,
+    read_picture,
+    require_opening,
+)
+from renal_assets.methods.slides.colours import colours_of
+from renal_assets.methods.slides.outputs import LOOKS, MASK, NO_TISSUE, SECTIONS, Scan
 from renal_assets.results.layout import THUMBNAIL
 from renal_assets.results.store import Receipt
 from renal_assets.steps.inventory import annotation_path, crop_paths
@@ -30,20 +34,28 @@ from renal_assets.study.annotations.outlines import Outlines, read_outlines
 _COLOUR_CROPS = 200
 
 
-def outlines_of(slide: SlideState, facts: Mapping[str, Any] | None = None) -> Outlines:
+def outlines_of(slide: SlideState, frame: Scan | SlideReader | None = None) -> Outlines:
     """The slide's annotations in level-0 pixels."""
-    facts = facts or slide.receipts["slide_scan"].facts
+    frame = frame or Scan.of(slide)
     classes = slide.entry.annotation.classes if slide.entry.annotation else {}
     outlines = read_outlines(annotation_path(slide.study, slide.entry), classes)
-    return outlines.placed(facts["bounds"], facts["from_nanometres"])
+    return outlines.placed(frame.bounds, frame.from_nanometres)
+
+
+def mask_of(slide: SlideState) -> overview.SlideMask:
+    return overview.SlideMask.load(slide.result("slide_scan") / MASK)
+
+
+def sections_of(slide: SlideState) -> sections.Sections:
+    return sections.Sections.load(slide.result("slide_scan") / SECTIONS)
 
 
 def _scan_crops(slide: SlideState, folder: Path) -> Receipt:
     files = crop_paths(slide.study, slide.entry.crops) if slide.entry.crops else []
     sample = files[:: -(-len(files) // _COLOUR_CROPS)]
-    pixels = np.array([crops.resized(read_picture(path), crops.PATCH) for path in sample])
+    pixels = crops.all_resized(map(read_picture, sample), crops.PATCH)
     pictures.save_picture(folder / "crops.jpg", pictures.contact_sheet([list(pixels[:8])]))
-    return Receipt(facts=colour_facts(pixels, crops.glass_of(pixels)))
+    return colours_of(pixels, crops.glass_of(pixels)).receipt()
 
 
 def scan_slide(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
@@ -52,17 +64,16 @@ def scan_slide(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Rece
     folder = folders["slide_scan"]
     if slide.entry.is_only_crops:
         return {"slide_scan": _scan_crops(slide, folder)}
-    require_opening(slide.path)
-    with open_slide(slide.path, slide.entry.details.mpp) as reader:
+    require_opening(slide.file.path)
+    with open_slide(slide.file.path, slide.file.mpp) as reader:
         holes: list[Box] = []
         image, mask_mpp = overview.read_overview(reader, holes)
         find_tissue = format_1.find_tissue if slide.stain.is_format_1 else tissue.find_tissue
         found = find_tissue(image, mask_mpp)
         mask = overview.SlideMask(found.labels, reader.bounds)
         lost = sum(width * height for *_, width, height in holes) / mask.scale.prod()
-        damaged = damage_flags(lost, lost + (mask.labels == tissue.TISSUE).sum())
-        frame = {"bounds": reader.bounds, "from_nanometres": reader.from_nanometres}
-        if (ignored := outlines_of(slide, frame).area("ignore")) is not None:
+        damaged = damaged_share(lost, lost + (mask.labels == tissue.TISSUE).sum())
+        if (ignored := outlines_of(slide, reader).area("ignore")) is not None:
             mask = mask.without(ignored)
         patches = overview.sample_patches(reader, mask)
     mask.save(folder / MASK)
@@ -77,24 +88,17 @@ def scan_slide(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Rece
     pictures.save_picture(folder / "tissue_mask.jpg", pictures.outlined(thumbnail, mask))
     if not patches:
         cause = "No tissue was found, outside any area marked Ignore."
-        return {"slide_scan": Receipt(flags=["no_tissue"], error=cause)}
-    blurred = focus.blurred_share(overview.coarsened(patches, focus.FOCUS_MPP))
-    stated = reader.stated_mpp
-    flags = {
-        "out_of_focus": blurred > MAX_BLURRED_SHARE,
-        "mpp_overridden": stated
-        and believable(stated)
-        and abs(stated[0] / reader.mpp[0] - 1) > 0.1,
-    }
-    facts = {
-        "mpp": reader.mpp[0],
-        "tissue_mm2": float((mask.labels == tissue.TISSUE).sum()) * mask_mpp**2 / 1e6,
-        "blurred_share": blurred,
-        "scanner": reader.scanner,
-        "pixel_size": reader.mpp,
-        **frame,
-        **colour_facts(overview.coarsened(patches, reinhard.COLOUR_MPP), found.glass),
-    }
-    return {
-        "slide_scan": Receipt(facts=facts, flags=[flag for flag in flags if flags[flag]] + damaged)
-    }
+        return {"slide_scan": Receipt(flags=[NO_TISSUE], error=cause)}
+    scan = Scan(
+        mpp=reader.mpp[0],
+        pixel_size=reader.mpp,
+        bounds=reader.bounds,
+        tissue_mm2=float((mask.labels == tissue.TISSUE).sum()) * mask_mpp**2 / 1e6,
+        blurred_share=focus.blurred_share(overview.coarsened(patches, focus.FOCUS_MPP)),
+        scanner=reader.scanner,
+        from_nanometres=reader.from_nanometres,
+        stated_mpp=stated[0] if (stated := reader.stated_mpp) and believable(stated) else None,
+        damaged_share=damaged,
+        **dict(colours_of(overview.coarsened(patches, reinhard.COLOUR_MPP), found.glass)),
+    )
+    return {"slide_scan": scan.receipt()}

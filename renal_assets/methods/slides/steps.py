@@ -2,9 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from renal_assets.steps.declarations import INVENTORY, Check, ModelStep, SlideAsset, SlideStep
+from renal_assets.methods.slides.checks import CHECKS, slide_quality
+from renal_assets.steps.declarations import INVENTORY, ModelStep, SlideAsset
 from renal_assets.steps.deferred import deferred
 from renal_assets.steps.inventory import Entry
+from renal_assets.steps.step_list import Method
 
 if TYPE_CHECKING:
     from renal_assets.methods.slides import colours, scan
@@ -16,23 +18,14 @@ def _reads(entry: Entry) -> object:
     return entry.problem, entry.details.mpp, entry.outlined("ignore")
 
 
-SLIDE_SCAN = SlideStep(
-    assets=(
-        SlideAsset(
-            name="slide_scan",
-            description="The slide's hash, pixel size, tissue mask, sections, colours and focus.",
-            group="slides",
-            needs=(INVENTORY,),
-            reads=_reads,
-            version=2,
-            checks=(
-                Check("has_tissue", "no_tissue", "There is tissue on the slide."),
-                Check("in_focus", "out_of_focus", "At most a quarter of the tissue is blurred."),
-            ),
-        ),
-    ),
-    run=scan.scan_slide,
-)
+SLIDE_SCAN = SlideAsset(
+    name="slide_scan",
+    description="The slide's hash, pixel size, tissue mask, sections, colours and focus.",
+    group="slides",
+    needs=(INVENTORY,),
+    reads=_reads,
+    version=2,
+).made_by(scan.scan_slide)
 
 STAIN_REFERENCE = ModelStep(
     name="stain_reference",
@@ -41,4 +34,15 @@ STAIN_REFERENCE = ModelStep(
     needs=("slide_scan",),
     fit=colours.fit_reference,
     shapes_embeddings=True,
+)
+
+
+METHOD = Method(
+    name="slides",
+    steps=(
+        SLIDE_SCAN,
+        STAIN_REFERENCE,
+    ),
+    gathering=(slide_quality,),
+    checks=CHECKS,
 )

@@ -7,11 +7,12 @@ import numpy as np
 
 from renal_assets.clustering.arrangement import edge_counts, shared_edges
 from renal_assets.clustering.word_scores import spatial_estimates
+from renal_assets.features import numbered
 from renal_assets.methods.words.histograms import kept_words
 from renal_assets.methods.words.outputs import BLOCKS, TILES
 from renal_assets.methods.words.tiles import counted_tiles
 from renal_assets.results.store import Receipt
-from renal_assets.steps.declarations import Pooled, numbered
+from renal_assets.steps.declarations import Pooled
 from renal_assets.steps.state import SlideState
 
 _EDGES = "edges.npz"

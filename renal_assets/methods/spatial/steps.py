@@ -2,8 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from renal_assets.steps.declarations import Scoring, SlideAsset, SlideStep
+from renal_assets.methods.spatial.wording import DESCRIPTION
+from renal_assets.steps.declarations import Scoring, SlideAsset
 from renal_assets.steps.deferred import deferred
+from renal_assets.steps.step_list import Method
 
 if TYPE_CHECKING:
     from renal_assets.methods.spatial import neighbours
@@ -11,16 +13,15 @@ else:
     [neighbours] = deferred(__package__, "neighbours")
 
 
-WORD_NEIGHBOURS = SlideStep(
-    assets=(
-        SlideAsset(
-            name="word_neighbours",
-            description="How many edges the tiles of each pair of words share.",
-            group="words",
-            needs=("tile_words",),
-            methods=("spatial",),
-            scoring=Scoring("spatial", "visual_dictionary", neighbours.pool),
-        ),
+WORD_NEIGHBOURS = SlideAsset(
+    name="word_neighbours",
+    description="How many edges the tiles of each pair of words share.",
+    group="words",
+    needs=("tile_words",),
+    scoring=Scoring(
+        "spatial", "visual_dictionary", neighbours.pool, stems=("clumping", "border_", "same_word_")
     ),
-    run=neighbours.count_edges,
-)
+).made_by(neighbours.count_edges)
+
+
+METHOD = Method(name="spatial", steps=(WORD_NEIGHBOURS,), description=DESCRIPTION)

@@ -7,22 +7,20 @@ import shapely
 
 from renal_assets.imaging import classes, pictures
 from renal_assets.imaging.compartments import Compartments
-from renal_assets.imaging.odd_pieces import has_odd_piece
+from renal_assets.imaging.odd_pieces import widest_difference
 from renal_assets.imaging.overview import SlideMask
-from renal_assets.imaging.sections import Sections
 from renal_assets.imaging.tissue import white_balanced
-from renal_assets.methods.slides.outputs import MASK, SECTIONS
-from renal_assets.methods.slides.scan import outlines_of
+from renal_assets.methods.slides.outputs import Scan
+from renal_assets.methods.slides.scan import mask_of, outlines_of, sections_of
 from renal_assets.methods.structures.format_1 import cortex_about_glomeruli
 from renal_assets.methods.structures.outputs import (
-    CORTEX_MISSED,
     GLOMERULI,
-    NO_CORTEX,
-    UNLIKE_PIECE,
+    Region,
 )
 from renal_assets.methods.structures.shapes import compartments_of, read_shapes, write_shapes
 from renal_assets.results.layout import OUTLINES, THUMBNAIL
 from renal_assets.results.store import Receipt
+from renal_assets.steps.checks import Reading, at_most
 from renal_assets.steps.state import SlideState
 from renal_assets.study.annotations.geojson import qupath_feature, write_geojson
 from renal_assets.study.annotations.outlines import Outlines
@@ -32,14 +30,14 @@ Named = list[tuple[shapely.Geometry, str]]
 
 def outline_cortex(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
     folder, outlines = folders["cortex"], outlines_of(slide)
-    mask = SlideMask.load(slide.result("slide_scan") / MASK)
+    mask = mask_of(slide)
     rows = [row for row in GLOMERULI.read(slide.result("structures")).to_pylist() if row["outline"]]
     glomeruli = [(shapely.from_wkt(row["outline"]), row["structure"]) for row in rows]
     found = read_shapes(slide.result("segmentation"))
     if slide.stain.is_format_1:
         cortex, region = cortex_about_glomeruli(slide, outlines, [g for g, _ in glomeruli], found)
         areas = {} if cortex is None else {classes.CORTEX: cortex}
-        receipt = Receipt(facts={"region": region})
+        receipt = Region(region=region).receipt()
     else:
         compartments = compartments_of(slide, outlines, found, mask)
         areas = compartments.by_name()
@@ -53,26 +51,25 @@ def outline_cortex(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, 
 def _review(
     slide: SlideState, found: Compartments, glomeruli: Named, mask: SlideMask, folder: Path
 ) -> Receipt:
-    """Draw the compartments, and say what is doubtful."""
-    scan = slide.result("slide_scan")
-    thumbnail = pictures.load_picture(scan / THUMBNAIL)
+    """Draw the compartments, and say if there is no cortex."""
+    thumbnail = pictures.load_picture(slide.result("slide_scan") / THUMBNAIL)
     picture = pictures.compartment_map(thumbnail, mask, found.by_name(), glomeruli)
     pictures.save_picture(folder / "compartments.jpg", picture)
-    cortex, scarred = mask.tissue_in(found.cortex), mask.tissue_in(found.scarred)
     # An outline that misses the tissue is a mistake, which the words report as one.
-    is_absent = found.region != "cortex" and not cortex.any()
-    mpp = float(mask.scale[0] * slide.facts["mpp"])
-    pieces, balanced = (
-        Sections.load(scan / SECTIONS).pieces,
-        white_balanced(thumbnail, slide.facts["glass"]),
-    )
-    flags = {
-        NO_CORTEX.flag: is_absent,
-        CORTEX_MISSED.flag: found.missed > len(glomeruli) / 2,
-        UNLIKE_PIECE.flag: has_odd_piece(pieces, cortex, scarred, balanced, mpp),
-    }
-    raised = [flag for flag in flags if flags[flag]]
-    return Receipt(facts={"region": found.region}, flags=raised, empty=is_absent)
+    is_absent = found.region != "cortex" and not mask.tissue_in(found.cortex).any()
+    missed = found.missed / max(len(glomeruli), 1)
+    return Region(region=found.region, missed_share=missed).receipt(empty=is_absent)
+
+
+def compare_pieces(slide: SlideState) -> Reading | None:
+    if slide.stain.is_format_1 or "cortex" not in slide.receipts:
+        return None
+    mask, areas, scan = mask_of(slide), read_shapes(slide.result("cortex")), Scan.of(slide)
+    cortex, scarred = (mask.tissue_in(areas[name][0]) for name in (classes.CORTEX, classes.SCARRED))
+    thumbnail = pictures.load_picture(slide.result("slide_scan") / THUMBNAIL)
+    balanced, mpp = white_balanced(thumbnail, scan.glass), float(mask.scale[0] * scan.mpp)
+    widest = widest_difference(sections_of(slide).pieces, cortex, scarred, balanced, mpp)
+    return at_most(*widest) if widest else None
 
 
 def _export(slide: SlideState, outlines: Outlines, first: Named, last: Named, folder: Path) -> None:
@@ -80,5 +77,5 @@ def _export(slide: SlideState, outlines: Outlines, first: Named, last: Named, fo
     for name in ("ignore", "other", classes.NO_TISSUE):
         others[name] = outlines.shapes.get(name, [])
     drawn = [*first, *((g, name) for name, own in others.items() for g in own), *last]
-    origin = slide.facts["bounds"][:2]
+    origin = Scan.of(slide).bounds[:2]
     write_geojson(folder / OUTLINES, [qupath_feature(g, name, origin) for g, name in drawn])

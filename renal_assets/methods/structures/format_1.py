@@ -8,6 +8,7 @@ import shapely
 
 from renal_assets.imaging.classes import CORTEX, GLOMERULI
 from renal_assets.imaging.segmentation import Shapes
+from renal_assets.methods.slides.outputs import Scan
 from renal_assets.steps.state import SlideState
 from renal_assets.study.annotations.outlines import Outlines
 
@@ -27,7 +28,7 @@ def cortex_about_glomeruli(
     settings = slide.study.settings.cortex
     if not settings.estimate or len(glomeruli) < _MIN_GLOMERULI:
         return None, "tissue"
-    reach, centres = settings.reach_um / slide.facts["mpp"], shapely.centroid(glomeruli)
+    reach, centres = settings.reach_um / Scan.of(slide).mpp, shapely.centroid(glomeruli)
     # Grown twice as far and shrunk back, which spans a scar that has lost its glomeruli.
     cortex = shapely.multipoints(centres).buffer(2 * reach).buffer(-reach).simplify(reach / 50)
     return cortex, "estimated cortex"

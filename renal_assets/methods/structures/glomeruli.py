@@ -17,11 +17,10 @@ from renal_assets.imaging.glomeruli import Glomerulus, screen, square_about
 from renal_assets.imaging.overview import SlideMask
 from renal_assets.imaging.polygons import parts_of
 from renal_assets.imaging.readers import open_slide
-from renal_assets.imaging.sections import Sections
 from renal_assets.imaging.segmentation import Shapes
-from renal_assets.methods.slides.outputs import MASK, SECTIONS
-from renal_assets.methods.slides.scan import outlines_of
-from renal_assets.methods.structures.outputs import GLOMERULI, MIN_GLOMERULI, OUTLINES_LEFT_OUT
+from renal_assets.methods.slides.outputs import Scan
+from renal_assets.methods.slides.scan import mask_of, outlines_of, sections_of
+from renal_assets.methods.structures.outputs import GLOMERULI, OUTLINES_LEFT_OUT, Structures
 from renal_assets.methods.structures.shapes import (
     compartments_of,
     read_confidences,
@@ -38,11 +37,8 @@ Row = dict[str, Any]
 
 
 def _from_crops(slide: SlideState) -> list[Row]:
-    stems = (
-        [path.stem for path in crop_paths(slide.study, slide.entry.crops)]
-        if slide.entry.crops
-        else []
-    )
+    assert slide.entry.crops
+    stems = [path.stem for path in crop_paths(slide.study, slide.entry.crops)]
     [(stem, count)] = Counter(stems).most_common(1)
     if count > 1:
         raise BadInputError(f"{count} crops are named {stem}. Keep one, or rename them.")
@@ -51,13 +47,13 @@ def _from_crops(slide: SlideState) -> list[Row]:
 
 def _glomeruli(
     slide: SlideState, outlines: Outlines, found: Shapes, mask: SlideMask
-) -> tuple[list[Glomerulus], list[Glomerulus], list[str]]:
-    """Those that are marked, those that are added to them, and any flags."""
+) -> tuple[list[Glomerulus], list[Glomerulus], dict[str, int]]:
+    """Those that are marked, those that are added to them, and any counts of those that are not."""
     marked, finds = (
         screen(
             [(g, n) for n in KINDS_OF_GLOMERULUS for g in shapes.get(n, ())],
             mask,
-            slide.facts["pixel_size"],
+            Scan.of(slide).pixel_size,
         )
         for shapes in (outlines.shapes, found)
     )
@@ -76,20 +72,18 @@ def _glomeruli(
         )
     ]
     if not marked or slide.study.settings.segmenter.add_to_annotations:
-        return marked, new, []
+        return marked, new, {}
     scars = [one.geometry.centroid for one in finds if one.structure == SCLEROSED]
-    unchecked = sum(not reviewed.intersects(centre) for centre in scars)
-    flags = {
-        "more_glomeruli_found": len(new) >= max(3, len(marked) / 2),
-        "sclerosis_unmarked": SCLEROSED not in outlines.shapes
-        and unchecked >= max(2, len(marked) / 10),
-    }
-    return marked, [], [flag for flag in flags if flags[flag]]
+    unchecked = (
+        0 if SCLEROSED in outlines.shapes else sum(not reviewed.intersects(c) for c in scars)
+    )
+    counts = {"n_marked": len(marked), "n_unmarked": len(new), "n_unmarked_sclerosed": unchecked}
+    return marked, [], counts
 
 
 def _with_damage_marked(slide: SlideState, glomeruli: list[Glomerulus]) -> list[Glomerulus]:
     checked, point_um = [], slide.study.settings.glomeruli.point_um
-    with open_slide(slide.path, slide.entry.details.mpp) as reader:
+    with open_slide(slide.file.path, slide.file.mpp) as reader:
         for one in glomeruli:
             try:
                 if not one.problem:
@@ -111,10 +105,10 @@ def _other_structures(outlines: Outlines, found: Shapes) -> Shapes:
     return shapes
 
 
-def _from_outlines(slide: SlideState, folder: Path) -> tuple[list[Row], list[Row], list[str]]:
+def _from_outlines(slide: SlideState, folder: Path) -> tuple[list[Row], list[Row], dict[str, int]]:
     scan, outlines = slide.result("slide_scan"), outlines_of(slide)
-    mask, found = SlideMask.load(scan / MASK), read_shapes(slide.result("segmentation"))
-    marked, added, flags = _glomeruli(slide, outlines, found, mask)
+    mask, found = mask_of(slide), read_shapes(slide.result("segmentation"))
+    marked, added, counts = _glomeruli(slide, outlines, found, mask)
     marked, added = _with_damage_marked(slide, marked), _with_damage_marked(slide, added)
     write_shapes(folder, _other_structures(outlines, found))
     colours = [(one.geometry, pictures.ORANGE if one.problem else pictures.GREEN) for one in marked]
@@ -124,7 +118,7 @@ def _from_outlines(slide: SlideState, folder: Path) -> tuple[list[Row], list[Row
     used = [(one, "annotation") for one in marked if not one.problem] + [
         (one, "detector") for one in added if not one.problem
     ]
-    sections, (across, down) = Sections.load(scan / SECTIONS), slide.facts["pixel_size"]
+    sections, (across, down) = sections_of(slide), Scan.of(slide).pixel_size
     pieces = [sections.piece_under(one.geometry.bounds, mask) for one, _ in used]
     numbers, counted = sections.numbers(), sections.counted(pieces)
     rows, times, confidences = [], Counter[str](), read_confidences(slide.result("segmentation"))
@@ -139,7 +133,7 @@ def _from_outlines(slide: SlideState, folder: Path) -> tuple[list[Row], list[Row
     left_out = [
         _centre(one) | {"reason": f"It {one.problem}."} for one in marked + added if one.problem
     ]
-    return rows, left_out, ["outlines_left_out"] * bool(left_out) + flags
+    return rows, left_out, counts
 
 
 def _centre(glomerulus: Glomerulus) -> Row:
@@ -149,14 +143,13 @@ def _centre(glomerulus: Glomerulus) -> Row:
 
 def list_structures(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
     folder = folders["structures"]
-    rows, left_out, flags = (
-        (_from_crops(slide), [], []) if slide.entry.crops else _from_outlines(slide, folder)
+    rows, left_out, counts = (
+        (_from_crops(slide), [], {}) if slide.entry.crops else _from_outlines(slide, folder)
     )
     GLOMERULI.write_rows(folder, [row | {"crop_index": index} for index, row in enumerate(rows)])
     OUTLINES_LEFT_OUT.write_rows(folder, left_out)
     counted = sum(row.get("counted", True) for row in rows)
     reviewed = slide.entry.outlined("complete") or left_out
     sources = {row["source"] for row in rows} or {"annotation" if reviewed else "detector"}
-    facts = {"n_glomeruli": len(rows), "n_counted": counted, "sources": sorted(sources)}
-    flags += ["few_glomeruli"] if counted < MIN_GLOMERULI else []
-    return {"structures": Receipt(facts=facts, flags=flags, empty=not rows)}
+    record = Structures(n_glomeruli=len(rows), n_counted=counted, sources=sorted(sources), **counts)
+    return {"structures": record.receipt(empty=not rows)}

@@ -1,10 +1,10 @@
 """The tables and records of structures."""
 
 from renal_assets.results.tables import Table
-from renal_assets.steps.declarations import Check
+from renal_assets.steps.records import Record
 from renal_assets.steps.state import SlideState, StudyState
 
-MIN_GLOMERULI = 8
+NO_CORTEX, UNLIKE_PIECE = "no_cortex", "unlike_piece"
 GLOMERULI = Table(
     "glomeruli",
     "A row per glomerulus, in every section. One that came as a crop has no place or size.",
@@ -35,9 +35,6 @@ OUTLINES_LEFT_OUT = Table(
         "reason": ("VARCHAR", "Why it is not used."),
     },
 )
-NO_CORTEX = Check("has_cortex", "no_cortex", "There is kidney cortex on the slide.")
-UNLIKE_PIECE = Check("pieces_alike", "unlike_piece", "The pieces of cortex look like one biopsy.")
-CORTEX_MISSED = Check("cortex_found", "cortex_missed", "Most marked glomeruli lie in found cortex.")
 PIECES = Table(
     "sections",
     "A row per piece of tissue on a slide with cortex. Pieces of one core are its serial sections.",
@@ -52,6 +49,38 @@ PIECES = Table(
         "doubtful": ("BOOLEAN", "Whether it is unclear if another piece shows the same core."),
     },
 )
+
+
+class Finds(Record):
+    """`classes` are those of a trained DeepLabV3+, if the segmenter has one."""
+
+    asset = "segmentation"
+    classes: list[str]
+    damaged_share: float = 0
+
+
+class Structures(Record):
+    """A slide's glomeruli. `n_counted` lie on one section of each core.
+
+    Where only those that are marked count, the last three are how many there are, how many more
+    the segmenter finds, and how many it takes for sclerosed if none is marked so.
+    """
+
+    asset = "structures"
+    n_glomeruli: int
+    n_counted: int
+    sources: list[str]
+    n_marked: int | None = None
+    n_unmarked: int = 0
+    n_unmarked_sclerosed: int = 0
+
+
+class Region(Record):
+    """Where the cortex came from, and the share of glomeruli that lie outside what was found."""
+
+    asset = "cortex"
+    region: str
+    missed_share: float | None = None
 
 
 def biopsies_with_cortex(state: StudyState) -> dict[tuple[str, ...], list[SlideState]]:

@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 
 from renal_assets.imaging.section_matching import DOUBTFUL, SERIAL
 from renal_assets.imaging.sections import (
-    Sections,
     cores_of,
     evidence_across,
     load_looks,
     standing_for_cores,
 )
-from renal_assets.methods.slides.outputs import LOOKS, SECTIONS
+from renal_assets.methods.slides.outputs import LOOKS, Scan
+from renal_assets.methods.slides.scan import sections_of
 from renal_assets.methods.structures.outputs import (
     GLOMERULI,
     PIECES,
@@ -41,11 +41,11 @@ def pieces_of_biopsy(slides: Sequence[SlideState]) -> list[Row]:
     rows: list[Row] = []
     within = []
     for slide in slides:
-        sections = Sections.load(slide.result("slide_scan") / SECTIONS)
+        sections = sections_of(slide)
         areas = np.bincount(sections.pieces.ravel(), minlength=1)[1:]
         on = GLOMERULI.read(slide.result("structures"))["piece"].to_numpy()
         counts = np.bincount(on, minlength=len(areas) + 1)[1:]
-        mm2 = areas * slide.facts["tissue_mm2"] / areas.sum()
+        mm2 = areas * Scan.of(slide).tissue_mm2 / areas.sum()
         rows += [
             {"slide_id": slide.slide_id, "piece": piece, "tissue_mm2": area, "n_glomeruli": count}
             for piece, (area, count) in enumerate(zip(mm2, counts.tolist(), strict=True), start=1)

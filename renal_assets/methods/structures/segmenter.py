@@ -21,20 +21,21 @@ from numpy.typing import NDArray
 from renal_assets.imaging import segmentation, tissue_map
 from renal_assets.imaging.blocks import BlockLayout, Blocks
 from renal_assets.imaging.classes import GLOMERULI, STRUCTURES, TISSUE_HEADS
-from renal_assets.imaging.damage import damage_flags
-from renal_assets.imaging.overview import SlideMask
+from renal_assets.imaging.damage import damaged_share
 from renal_assets.imaging.segmentation import Segmentation, Shapes
 from renal_assets.imaging.tissue_map import Find, TissueMap
 from renal_assets.methods.common.encoders import device_for
 from renal_assets.methods.common.pixels import map_blocks, shared_slide
-from renal_assets.methods.slides.outputs import MASK
+from renal_assets.methods.slides.outputs import Colours, Scan
+from renal_assets.methods.slides.scan import mask_of
+from renal_assets.methods.structures.outputs import Finds
 from renal_assets.methods.structures.shapes import write_shapes
 from renal_assets.networks.deeplab import DeepLab
 from renal_assets.networks.pixel_classifier import PixelClassifier
 from renal_assets.networks.tissue_network import TissueNetwork
-from renal_assets.results.models import Model, ModelShelf, read_model
+from renal_assets.results.models import Model, read_model
 from renal_assets.results.store import Receipt
-from renal_assets.steps.state import SlideState
+from renal_assets.steps.state import SlideFile, SlideState
 from renal_assets.study.folder import Study
 
 TISSUE_PREFIX = "tissue."
@@ -64,17 +65,16 @@ class Segmented:
 def segment(slide: SlideState, weights: Path, facts: Mapping[str, Any]) -> Segmented:
     """What the segmenter in the file `weights` finds. The tissue model gives each class that
     DeepLabV3+ was not trained on."""
-    mask, found = SlideMask.load(slide.result("slide_scan") / MASK), Segmented()
+    mask, found = mask_of(slide), Segmented()
     compute, trained = slide.study.settings.compute, facts.get("classes", ())
-    source = slide.path, slide.entry.details.mpp, slide.entry.signature
 
     def blocks_at(layout: BlockLayout, mpp: float) -> Blocks:
-        origin, scale = np.array(mask.bounds[:2], float), mpp / np.array(slide.facts["pixel_size"])
-        return Blocks(layout, mpp, origin, scale, tuple(slide.facts["glass"]))
+        origin, scale = np.array(mask.bounds[:2], float), mpp / np.array(Scan.of(slide).pixel_size)
+        return Blocks(layout, mpp, origin, scale, Colours.of(slide).glass)
 
     def run(blocks: Blocks, reduce: Reduce, *network: Any) -> list[Any]:
         work = functools.partial(
-            _run_block, blocks, reduce, source, (weights, compute.device, *network)
+            _run_block, blocks, reduce, slide.file, (weights, compute.device, *network)
         )
         results = map_blocks(work, blocks.boxes(mask), 1, compute.scheduler)
         holes = (hole for result in results for hole in result["holes"])
@@ -97,7 +97,7 @@ def segment(slide: SlideState, weights: Path, facts: Mapping[str, Any]) -> Segme
 def _run_block(
     blocks: Blocks,
     reduce: Reduce,
-    source: tuple[Any, ...],
+    file: SlideFile,
     model: tuple[Any, ...],
     _start: int,
     boxes: NDArray[np.int64],
@@ -107,7 +107,7 @@ def _run_block(
         network = _network(*model)
     results = []
     for box in boxes:
-        image, holes = blocks.read(shared_slide(*source), box)
+        image, holes = blocks.read(shared_slide(file), box)
         results.append({"kept": reduce(network.probabilities(image), box), "holes": holes})
     return np.array(results)
 
@@ -134,13 +134,10 @@ def pin_tissue_model(_study: Study, _slides: Sequence[SlideState], _folder: Path
 
 def segment_slide(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
     facts = slide.model("segmenter").facts
-    weights = ModelShelf(slide.study.root).require(
-        "segmenter", slide.stain.models["segmenter"].model_id
-    )
-    found = segment(slide, weights, facts)
-    lost = shapely.union_all(found.damaged).area * slide.facts["mpp"] ** 2 / 1e6
-    flags = damage_flags(lost, max(lost, slide.facts["tissue_mm2"]))
+    found = segment(slide, slide.model_file("segmenter"), facts)
+    lost = shapely.union_all(found.damaged).area * Scan.of(slide).mpp ** 2 / 1e6
+    damaged = damaged_share(lost, max(lost, Scan.of(slide).tissue_mm2))
     write_shapes(folders["segmentation"], found.shapes, found.confidences)
-    counts = {f"n_found {n}": len(found.shapes[n]) for n in STRUCTURES if n in found.shapes}
-    classes = {"classes": facts.get("classes", [])}
-    return {"segmentation": Receipt(facts=counts | classes, flags=flags)}
+    receipt = Finds(classes=facts.get("classes", []), damaged_share=damaged).receipt()
+    receipt.facts |= {f"n_found {n}": len(found.shapes[n]) for n in STRUCTURES if n in found.shapes}
+    return {"segmentation": receipt}

@@ -9,6 +9,7 @@ from renal_assets.imaging import classes
 from renal_assets.imaging.compartments import Compartments
 from renal_assets.imaging.overview import SlideMask
 from renal_assets.imaging.segmentation import Shapes
+from renal_assets.methods.slides.outputs import Scan
 from renal_assets.results.tables import Table
 from renal_assets.steps.state import SlideState
 from renal_assets.study.annotations.outlines import Outlines
@@ -40,7 +41,7 @@ def compartments_of(
     slide: SlideState, outlines: Outlines, found: Shapes, mask: SlideMask
 ) -> Compartments:
     detect = slide.study.settings.cortex.estimate
-    return Compartments.of(found, outlines.shapes, mask, slide.facts["mpp"], detect)
+    return Compartments.of(found, outlines.shapes, mask, Scan.of(slide).mpp, detect)
 
 
 def read_shapes(folder: Path) -> Shapes:

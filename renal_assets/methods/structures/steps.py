@@ -5,20 +5,19 @@ from typing import TYPE_CHECKING
 from renal_assets.imaging import classes
 from renal_assets.imaging.classes import GLOMERULI as KINDS_OF_GLOMERULUS
 from renal_assets.imaging.classes import OTHER_STRUCTURES, REGIONS
+from renal_assets.methods.structures.checks import CHECKS
 from renal_assets.methods.structures.outputs import (
-    CORTEX_MISSED,
     GLOMERULI,
-    MIN_GLOMERULI,
-    NO_CORTEX,
     OUTLINES_LEFT_OUT,
     PIECES,
-    UNLIKE_PIECE,
     biopsy_inputs,
 )
+from renal_assets.methods.structures.wording import DESCRIPTION, notices
 from renal_assets.results.layout import OUTLINES
-from renal_assets.steps.declarations import Check, CohortStep, ModelStep, SlideAsset, SlideStep
+from renal_assets.steps.declarations import CohortStep, ModelStep, SlideAsset
 from renal_assets.steps.deferred import deferred
 from renal_assets.steps.inventory import Entry
+from renal_assets.steps.step_list import Method
 
 if TYPE_CHECKING:
     from renal_assets.methods.structures import cortex, glomeruli, sections, segmenter, training
@@ -36,23 +35,17 @@ SEGMENTER = ModelStep(
     group="structures",
     needs=(),
     fit=segmenter.pin_tissue_model,
-    teach=training.train_segmenter,
+    train=training.train_segmenter,
     learns_from_slides=False,
 )
 
-SEGMENTATION = SlideStep(
-    assets=(
-        SlideAsset(
-            name="segmentation",
-            description="The glomeruli and compartments found, whatever the annotations say.",
-            group="structures",
-            needs=("slide_scan", "segmenter"),
-            applies=lambda entry: not entry.is_only_crops,
-        ),
-    ),
-    run=segmenter.segment_slide,
-    uses_accelerator=True,
-)
+SEGMENTATION = SlideAsset(
+    name="segmentation",
+    description="The glomeruli and compartments found, whatever the annotations say.",
+    group="structures",
+    needs=("slide_scan", "segmenter"),
+    applies=lambda entry: not entry.is_only_crops,
+).made_by(segmenter.segment_slide, uses_accelerator=True)
 
 
 def _outlines_read(entry: Entry) -> list[str | None]:
@@ -60,66 +53,35 @@ def _outlines_read(entry: Entry) -> list[str | None]:
     return [entry.crops.digest] if entry.crops else list(map(entry.outlined, read))
 
 
-STRUCTURES = SlideStep(
-    assets=(
-        SlideAsset(
-            name="structures",
-            description="The slide's glomeruli: its crops, or its annotations, or the segmenter's.",
-            group="structures",
-            needs=("slide_scan", "segmentation"),
-            optional=("segmentation",),
-            settings=lambda study: study.settings.segmenter.model_dump(
-                include={"add_to_annotations"}
-            ),
-            reads=_outlines_read,
-            since_format_2=lambda slide: (
-                slide.study.settings.cortex.estimate,
-                list(map(slide.entry.outlined, REGIONS)),
-            ),
-            tables=(GLOMERULI, OUTLINES_LEFT_OUT),
-            checks=(
-                Check(
-                    "outlines_usable",
-                    "outlines_left_out",
-                    "Each outline is a glomerulus on tissue.",
-                ),
-                Check(
-                    "all_marked",
-                    "more_glomeruli_found",
-                    "The segmenter finds few unmarked glomeruli.",
-                ),
-                Check(
-                    "sclerosis_marked", "sclerosis_unmarked", "Found sclerosis is marked as such."
-                ),
-                Check(
-                    "enough_glomeruli", "few_glomeruli", f"One section has {MIN_GLOMERULI} or more."
-                ),
-            ),
-        ),
+STRUCTURES = SlideAsset(
+    name="structures",
+    description="The slide's glomeruli: its crops, or its annotations, or the segmenter's.",
+    group="structures",
+    needs=("slide_scan", "segmentation"),
+    optional=("segmentation",),
+    settings=lambda study: study.settings.segmenter.model_dump(include={"add_to_annotations"}),
+    reads=_outlines_read,
+    since_format_2=lambda slide: (
+        slide.study.settings.cortex.estimate,
+        list(map(slide.entry.outlined, REGIONS)),
     ),
-    run=glomeruli.list_structures,
-)
+    tables=(GLOMERULI, OUTLINES_LEFT_OUT),
+).made_by(glomeruli.list_structures)
 
-CORTEX = SlideStep(
-    assets=(
-        SlideAsset(
-            name="cortex",
-            description="The cortex and its scars, as outlined or as the tissue model sees them.",
-            group="structures",
-            needs=("slide_scan", "segmentation", "structures"),
-            optional=("structures",),
-            applies=lambda entry: not entry.is_only_crops,
-            settings=lambda study: {"cortex": study.settings.cortex.model_dump()},
-            reads=lambda entry: [entry.outlined(name) for name in ("cortex", "other", "complete")],
-            since_format_2=lambda slide: list(
-                map(slide.entry.outlined, (*classes.REGIONS, *classes.GLOMERULI))
-            ),
-            exports={OUTLINES: "outlines"},
-            checks=(NO_CORTEX, UNLIKE_PIECE, CORTEX_MISSED),
-        ),
+CORTEX = SlideAsset(
+    name="cortex",
+    description="The cortex and its scars, as outlined or as the tissue model sees them.",
+    group="structures",
+    needs=("slide_scan", "segmentation", "structures"),
+    optional=("structures",),
+    applies=lambda entry: not entry.is_only_crops,
+    settings=lambda study: {"cortex": study.settings.cortex.model_dump()},
+    reads=lambda entry: [entry.outlined(name) for name in ("cortex", "other", "complete")],
+    since_format_2=lambda slide: list(
+        map(slide.entry.outlined, (*classes.REGIONS, *classes.GLOMERULI))
     ),
-    run=cortex.outline_cortex,
-)
+    exports={OUTLINES: "outlines"},
+).made_by(cortex.outline_cortex)
 
 
 def _count_each_core_once(snapshot: "Snapshot") -> None:
@@ -139,4 +101,19 @@ SERIAL_SECTIONS = CohortStep(
     run=sections.match_sections,
     tables=(PIECES,),
     views=(_count_each_core_once,),
+)
+
+
+METHOD = Method(
+    name="structures",
+    steps=(
+        SEGMENTER,
+        SEGMENTATION,
+        STRUCTURES,
+        CORTEX,
+        SERIAL_SECTIONS,
+    ),
+    checks=CHECKS,
+    description=DESCRIPTION,
+    notices=notices,
 )

@@ -24,8 +24,8 @@ from renal_assets.imaging.overview import SlideMask
 from renal_assets.imaging.training_slides import COMPLETE, IGNORE, TrainingSet, TrainingSlide
 from renal_assets.methods.common.encoders import all_cores, network_for
 from renal_assets.methods.common.pixels import shared_slide
-from renal_assets.methods.slides.outputs import MASK
-from renal_assets.methods.slides.scan import outlines_of
+from renal_assets.methods.slides.outputs import Colours, Scan
+from renal_assets.methods.slides.scan import mask_of, outlines_of
 from renal_assets.methods.structures.segmenter import (
     TISSUE_PREFIX,
     TISSUE_SIZES,
@@ -57,20 +57,19 @@ class _Annotated:
     @functools.cached_property
     def for_training(self) -> TrainingSlide:
         slide = self.state
-        source = slide.path, slide.entry.details.mpp, slide.entry.signature
-        reader = functools.partial(shared_slide, *source)
-        glass, stain = slide.facts["glass"], slide.entry.details.stain
+        reader = functools.partial(shared_slide, slide.file)
+        glass, stain = Colours.of(slide).glass, slide.entry.details.stain
         return TrainingSlide(reader, self.mask, glass, self.shapes, stain)
 
 
 def _annotated(slide: SlideState) -> _Annotated:
-    mask, drawn = SlideMask.load(slide.result("slide_scan") / MASK), outlines_of(slide).shapes
+    mask, drawn = mask_of(slide), outlines_of(slide).shapes
     shapes = {n: [g for g in shapely.get_parts(own) if g.area] for n, own in drawn.items()}
     if slide.study.settings.segmenter.complete:
         shapes[COMPLETE] = [mask.frame]
     # A point says that a glomerulus is there, but not how far it reaches.
     marks = shapely.get_parts([g for name in classes.GLOMERULI for g in drawn.get(name, ())])
-    reach = slide.study.settings.glomeruli.point_um / slide.facts["mpp"]
+    reach = slide.study.settings.glomeruli.point_um / Scan.of(slide).mpp
     shapes[IGNORE] = shapes.get(IGNORE, []) + [m.buffer(reach) for m in marks if not m.area]
     return _Annotated(slide, mask, {name: own for name, own in shapes.items() if own})
 
@@ -111,7 +110,7 @@ def train_segmenter(study: Study, slides: Sequence[SlideState], folder: Path) ->
     for number, one in enumerate(held_out, start=1):
         _LOG.info("segmenter: testing on slide %d of %d", number, len(held_out))
         found = segment(one.state, weights, facts).shapes
-        counts += tally(one.shapes, found, drawn, one.mask, one.state.facts["pixel_size"])
+        counts += tally(one.shapes, found, drawn, one.mask, Scan.of(one.state).pixel_size)
     weights.unlink()
     metrics = agreement_of(counts) | {"n_tested_slides": len(held_out)}
     digests = [one.state.digest for one in training]
@@ -122,16 +121,15 @@ def _split(slides: list[_Annotated], study: Study) -> tuple[list[_Annotated], li
     """A fifth of the patients is held out, or those that the settings name."""
     owners = [one.state.entry.details.patient_id or one.state.slide_id for one in slides]
     patients, named = list(dict.fromkeys(owners)), study.settings.segmenter.test_patients
-    held = {IdMatcher(patients).match(patient) for patient in named} - {None}
-    if not held:
+    tested = {IdMatcher(patients).match(patient) for patient in named} - {None}
+    if not tested:
         count = min(len(patients) - 1, max(1, round(len(patients) / 5)))
-        held = set(
+        tested = set(
             np.random.default_rng(study.settings.seed).permutation(patients)[:count].tolist()
         )
     pairs = list(zip(slides, owners, strict=True))
-    return [one for one, owner in pairs if owner not in held], [
-        one for one, owner in pairs if owner in held
-    ]
+    training = [one for one, owner in pairs if owner not in tested]
+    return training, [one for one, owner in pairs if owner in tested]
 
 
 def _new_deeplab(study: Study, slides: list[_Annotated], recipe: dict[str, Any]) -> dict[str, Any]:

@@ -11,13 +11,12 @@ from numpy.typing import NDArray
 from renal_assets.clustering.arrangement import edge_counts, shared_edges, worth_scoring
 from renal_assets.clustering.dictionary import TooFewTilesError, VisualDictionary
 from renal_assets.clustering.familiarity import Familiarity
-from renal_assets.clustering.matching import renumbering
 from renal_assets.clustering.space import FeatureSpace, Observations, Rows, evenly
 from renal_assets.clustering.stability import best_kmeans, stability
 from renal_assets.clustering.words import nearest_words, words_of
 from renal_assets.errors import BadInputError
 from renal_assets.imaging.pictures import contact_sheet, save_picture
-from renal_assets.methods.common.cluster_lineage import links, predecessor
+from renal_assets.methods.common.cluster_lineage import Lineage
 from renal_assets.methods.common.sampling import Sample, sample_rows, slide_information
 from renal_assets.methods.common.stain_shifts import observe
 from renal_assets.methods.words.embedding import tile_encoder
@@ -48,9 +47,13 @@ def fit_dictionary(study: Study, slides: Sequence[SlideState], folder: Path) -> 
     points = space.transform(embeddings)
     dictionary = VisualDictionary(settings.k, seed).fit(points)
     k = len(dictionary.cluster_centers_)
-    previous = predecessor(slides[0], "visual_dictionary", "encoder", "from_segmenter")
-    earlier = words_of(embeddings, previous[1].arrays)[0] if previous else dictionary.labels_
-    numbers = renumbering(earlier, dictionary.labels_, k)
+    lineage = Lineage(
+        sample,
+        "visual_dictionary",
+        ("encoder", "from_segmenter"),
+        lambda earlier, _id: words_of(embeddings, earlier.arrays)[0],
+    )
+    numbers = lineage.numbers(dictionary.labels_, k)
     arrays = space.arrays() | {"centres": dictionary.cluster_centers_[np.argsort(numbers)]}
     words, distances = nearest_words(points, arrays["centres"])
     save_picture(folder / "typical_tiles.jpg", _typical_tiles(sample, words, distances))
@@ -63,11 +66,8 @@ def fit_dictionary(study: Study, slides: Sequence[SlideState], folder: Path) -> 
         "spatial": _spatial_features([slide for slide, _ in sample], arrays),
         "metrics": steadiness | slide_information(sample, words),
     }
-    return Model(
-        arrays | Familiarity.fit(embeddings, seen.patients).arrays(),
-        facts,
-        links(previous[0], "word", earlier, words) if previous else [],
-    )
+    familiar = Familiarity.fit(embeddings, seen.patients)
+    return Model(arrays | familiar.arrays(), facts, lineage.links("word", words))
 
 
 def _embeddings(slide: SlideState, rows: Rows) -> NDArray[np.float32]:

@@ -11,13 +11,12 @@ from dask.system import CPU_COUNT
 from numpy.typing import NDArray
 
 from renal_assets.errors import StudyError
-from renal_assets.imaging.damage import damage_flags
+from renal_assets.imaging.damage import damaged_share
 from renal_assets.imaging.overview import TileGrid
-from renal_assets.methods.common.encoder_settings import has_backbone, weights_path
+from renal_assets.methods.common.encoder_settings import has_backbone
 from renal_assets.methods.common.encoders import TUNED, EncoderSpec, pin_encoder
 from renal_assets.methods.common.pixels import map_blocks
-from renal_assets.methods.slides.colours import normalizer_flags
-from renal_assets.methods.words.outputs import GRID
+from renal_assets.methods.words.outputs import GRID, TileCounts
 from renal_assets.methods.words.tiles import (
     TileSource,
     draw_examples,
@@ -25,7 +24,7 @@ from renal_assets.methods.words.tiles import (
     tile_grid,
     tile_source,
 )
-from renal_assets.results.models import Model, ModelShelf
+from renal_assets.results.models import Model
 from renal_assets.results.store import Receipt
 from renal_assets.results.tile_store import create_tiles, open_tiles, store_tiles, write_embeddings
 from renal_assets.steps.state import SlideState
@@ -36,37 +35,27 @@ _MAX_BLOCK_PIXELS, _MAX_BLOCK, _BLOCK_STEP = 32 * 256**2, 64, 4
 
 
 def store_and_embed(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
-    settings, receipts = slide.study.settings, {}
+    settings, keep, receipts = slide.study.settings, slide.study.settings.tiles.keep, {}
     new, store, source = folders.get("normalized_tiles"), None, tile_source(slide)
     grid = tile_grid(slide) if new else TileGrid.load(slide.result("normalized_tiles") / GRID)
     block = block_size(len(grid), source.size)
-    if new and settings.tiles.keep != "none":
-        create_tiles(
-            store := new, len(grid), source.size, block, source.mpp, _STEPS[settings.tiles.keep]
-        )
+    if new and keep != "none":
+        create_tiles(store := new, len(grid), source.size, block, source.mpp, _STEPS[keep])
     elif not new and is_lossless(slide):
         store = slide.result("normalized_tiles")
     encoder = tile_encoder(slide) if "tile_embeddings" in folders else None
-    embeddings, readable = process_tiles(
-        grid.corners,
-        block,
-        source if new or not store else None,
-        store,
-        encoder,
-        settings.compute.scheduler,
-    )
+    work = functools.partial(_process_block, source if new or not store else None, store, encoder)
+    joined = map_blocks(work, grid.corners, block, settings.compute.scheduler)
+    embeddings, readable = joined[:, 1:], joined[:, 0] > 0
     if new:
         damaged = int((~readable).sum())
-        flags = damage_flags(damaged, len(grid)) + normalizer_flags(
-            slide, settings.tiles.normalizer
-        )
+        damaged_share(damaged, len(grid))
         replace(grid, readable=readable).save(new / GRID)
         draw_examples(source, grid.corners[readable], new)
         size = sum(path.stat().st_size for path in new.glob("*.zarr/c/*/*/*/*"))
-        facts = {"n_tiles": len(grid), "n_damaged": damaged, "kept": settings.tiles.keep}
-        receipts["normalized_tiles"] = Receipt(
-            facts=facts | {"bytes_per_tile": size // len(grid)}, flags=flags
-        )
+        receipts["normalized_tiles"] = TileCounts(
+            n_tiles=len(grid), n_damaged=damaged, kept=keep, bytes_per_tile=size // len(grid)
+        ).receipt()
     elif (grid.readable > readable).any():
         raise OSError("Tiles that could be read before cannot be now")
     if encoder:
@@ -78,18 +67,8 @@ def store_and_embed(slide: SlideState, folders: Mapping[str, Path]) -> dict[str,
 
 def tile_encoder(slide: SlideState) -> EncoderSpec:
     settings, pin = slide.study.settings, slide.model("tile_encoder")
-    file = ModelShelf(slide.study.root).require(
-        "tile_encoder", slide.stain.models["tile_encoder"].model_id
-    )
-    return EncoderSpec(
-        settings.encoder.name,
-        weights_path(slide.study, settings.encoder.weights),
-        pin.facts["checksum"],
-        settings.compute.device,
-        settings.tiles.size,
-        file if pin.arrays else None,
-        slide.store.root / "cache",
-    )
+    tuned = slide.model_file("tile_encoder") if pin.arrays else None
+    return EncoderSpec.of(slide.study, settings.encoder, pin, settings.tiles.size, tuned)
 
 
 def pin_tile_encoder(study: Study, slides: Sequence[SlideState], _folder: Path) -> Model:
@@ -114,24 +93,6 @@ def block_size(tiles: int, size: int) -> int:
     return _BLOCK_STEP * math.ceil(tiles / (_BLOCK_STEP * blocks))
 
 
-def process_tiles(
-    corners: NDArray[np.int64],
-    block: int,
-    source: TileSource | None,
-    folder: Path | None,
-    encoder: EncoderSpec | None,
-    scheduler: str,
-) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
-    """Cut tiles from `source` into any store in `folder`, or with none read that, and embed them.
-
-    Returns:
-        (n, features), with no features if there is no `encoder`, and which tiles could be read.
-    """
-    work = functools.partial(_process_block, source, folder, encoder)
-    joined = map_blocks(work, corners, block, scheduler)
-    return joined[:, 1:], joined[:, 0] > 0
-
-
 def _process_block(
     source: TileSource | None,
     folder: Path | None,
@@ -139,6 +100,11 @@ def _process_block(
     start: int,
     corners: NDArray[np.int64],
 ) -> NDArray[np.float32]:
+    """Cut tiles into any store in `folder`, or with no `source` read that, and embed them.
+
+    Returns:
+        (n, 1 + features): whether each could be read, and its features if there is an `encoder`.
+    """
     if source:
         tiles, readable = source.cut(corners)
         if folder:

@@ -10,26 +10,26 @@ from renal_assets.clustering.familiarity import Familiarity
 from renal_assets.clustering.word_scores import share_estimates
 from renal_assets.clustering.words import words_of
 from renal_assets.errors import BadInputError
+from renal_assets.features import numbered
 from renal_assets.imaging import pictures
-from renal_assets.imaging.overview import SlideMask
-from renal_assets.imaging.sections import Sections
 from renal_assets.methods.slides.colours import hue_drift
-from renal_assets.methods.slides.outputs import MASK, SECTIONS
-from renal_assets.methods.words.outputs import BLOCKS, MIN_TILES, TILES
+from renal_assets.methods.slides.outputs import Scan
+from renal_assets.methods.slides.scan import mask_of, sections_of
+from renal_assets.methods.words.outputs import BLOCKS, TILES, WordCounts
 from renal_assets.methods.words.tiles import counted_tiles
 from renal_assets.results.layout import THUMBNAIL, WORD_MAP
+from renal_assets.results.models import Model
 from renal_assets.results.store import Receipt
 from renal_assets.results.tile_store import open_embeddings
 from renal_assets.statistics.intervals import compact_blocks
-from renal_assets.steps.declarations import UNLIKE_MODEL, Pooled, numbered
+from renal_assets.steps.declarations import Pooled
 from renal_assets.steps.state import SlideState
 
 
 def _blocks(slide: SlideState, centres: NDArray[np.float64]) -> NDArray[np.intp]:
     """The block of each tile on the largest section of its core, and -1 for the others."""
-    scan = slide.result("slide_scan")
-    sections = Sections.load(scan / SECTIONS)
-    pieces = sections.pieces_at(centres, SlideMask.load(scan / MASK))
+    sections = sections_of(slide)
+    pieces = sections.pieces_at(centres, mask_of(slide))
     standing, blocks = sections.counted(pieces.tolist())[pieces], np.full(len(centres), -1)
     blocks[standing] = compact_blocks(centres[standing])
     return blocks
@@ -69,17 +69,20 @@ def assign_words(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Re
     words = np.zeros(len(grid), np.int32)
     words[rows] = indices + 1
     thumbnail = pictures.load_picture(slide.result("slide_scan") / THUMBNAIL)
-    word_map = pictures.word_map(thumbnail, slide.facts["bounds"], grid, words)
+    word_map = pictures.word_map(thumbnail, Scan.of(slide).bounds, grid, words)
     pictures.save_picture(folder / WORD_MAP, word_map)
     counts, drift = by_block.sum(axis=0).tolist(), max(familiar.drift(oddness), hue_drift(slide))
-    facts = {"n_tiles": len(rows), "n_scored": len(rows), "sums": counts, "squares": counts}
-    flags = ["few_tiles"] * (len(rows) < MIN_TILES) + [UNLIKE_MODEL.flag] * (drift > 1)
-    return {"tile_words": Receipt(facts=facts | {"drift": drift}, flags=flags)}
+    record = WordCounts(n_scored=len(rows), sums=counts, squares=counts, drift=drift)
+    return {"tile_words": record.receipt()}
+
+
+def predict(model: Model, embeddings: NDArray[np.float32]) -> NDArray[np.intp]:
+    return words_of(embeddings, model.arrays)[0] + 1
 
 
 def kept_words(slides: Sequence[SlideState], artefacts: Collection[str]) -> NDArray[np.int64]:
     """The slides' tiles by word, with none for an artefact."""
-    counts = np.sum([slide.receipts["tile_words"].facts["sums"] for slide in slides], axis=0)
+    counts = np.sum([WordCounts.of(slide).sums for slide in slides], axis=0)
     kept = [numbered("word", word) not in artefacts for word in range(len(counts))]
     return np.asarray(counts * kept)
 

@@ -1,9 +1,9 @@
 """The table and records of tiles and words."""
 
 from renal_assets.results.tables import Table
+from renal_assets.steps.records import ClusterSums, Record
 
 GRID = "grid.npz"
-MIN_TILES = 50
 BLOCKS = "blocks.npz"
 TILES = Table(
     "tiles",
@@ -23,3 +23,17 @@ TILES = Table(
         "tile_index": ("INTEGER", "The tile's row in the slide's Zarr stores, from 0."),
     },
 )
+
+
+class TileCounts(Record):
+    """All of a slide's tiles, counted or not. `kept` is [tiles] keep as it was then."""
+
+    asset = "normalized_tiles"
+    n_tiles: int
+    n_damaged: int
+    kept: str
+    bytes_per_tile: int
+
+
+class WordCounts(ClusterSums):
+    asset = "tile_words"

@@ -2,18 +2,18 @@
 
 from typing import TYPE_CHECKING, Any
 
-from renal_assets.imaging.damage import DAMAGE_FLAG
 from renal_assets.methods.common.encoder_settings import identity_of
-from renal_assets.methods.words.outputs import MIN_TILES, TILES
+from renal_assets.methods.words.checks import CHECKS
+from renal_assets.methods.words.outputs import TILES
+from renal_assets.methods.words.wording import DESCRIPTION, notices
 from renal_assets.steps.declarations import (
-    UNLIKE_MODEL,
-    Check,
     ModelStep,
     Scoring,
     SlideAsset,
     SlideStep,
 )
 from renal_assets.steps.deferred import deferred
+from renal_assets.steps.step_list import Method
 from renal_assets.study.folder import Study
 
 if TYPE_CHECKING:
@@ -29,7 +29,6 @@ TILE_ENCODER = ModelStep(
     description="Frozen: the name and checksum of the pretrained network that embeds the tiles.",
     group="words",
     needs=("segmenter",),
-    methods=("words",),
     settings=lambda study: {
         "encoder": identity_of(study, study.settings.encoder),
         "from_segmenter": study.settings.encoder.from_segmenter,
@@ -46,17 +45,17 @@ TILES_AND_EMBEDDINGS = SlideStep(
             description="The slide's tissue tiles in the reference's colours, in sharded Zarr.",
             group="words",
             needs=("slide_scan", "stain_reference"),
-            methods=("words",),
             applies=lambda entry: not entry.is_only_crops,
             settings=lambda study: {"tiles": study.settings.tiles.model_dump(exclude={"keep"})},
             version=2,
-            checks=(Check("all_readable", DAMAGE_FLAG, "No tile's image data is corrupt."),),
+            stores={"tile_store": "tiles.zarr"},
         ),
         SlideAsset(
             name="tile_embeddings",
             description="The encoder's features for each normalized tile, in Zarr.",
             group="words",
             needs=("normalized_tiles", "tile_encoder"),
+            stores={"embedding_store": "embeddings.zarr"},
         ),
     ),
     run=embedding.store_and_embed,
@@ -74,24 +73,31 @@ VISUAL_DICTIONARY = ModelStep(
     group="words",
     needs=("tile_embeddings", "cortex"),
     settings=_dictionary_settings,
-    methods=("words",),
     fit=dictionary.fit_dictionary,
+    predict=histograms.predict,
 )
 
-TILE_WORDS = SlideStep(
-    assets=(
-        SlideAsset(
-            name="tile_words",
-            description="The nearest visual word of each tile that counts, and its distance.",
-            group="words",
-            needs=("tile_embeddings", "cortex", "visual_dictionary"),
-            tables=(TILES,),
-            checks=(
-                Check("enough_tiles", "few_tiles", f"At least {MIN_TILES} tiles count."),
-                UNLIKE_MODEL,
-            ),
-            scoring=Scoring("words", "visual_dictionary", histograms.pool, prefix="word"),
-        ),
+TILE_WORDS = SlideAsset(
+    name="tile_words",
+    description="The nearest visual word of each tile that counts, and its distance.",
+    group="words",
+    needs=("tile_embeddings", "cortex", "visual_dictionary"),
+    tables=(TILES,),
+    scoring=Scoring(
+        "words", "visual_dictionary", histograms.pool, prefix="word", stems=("poly_x",)
     ),
-    run=histograms.assign_words,
+).made_by(histograms.assign_words)
+
+
+METHOD = Method(
+    name="words",
+    steps=(
+        TILE_ENCODER,
+        TILES_AND_EMBEDDINGS,
+        VISUAL_DICTIONARY,
+        TILE_WORDS,
+    ),
+    checks=CHECKS,
+    description=DESCRIPTION,
+    notices=notices,
 )

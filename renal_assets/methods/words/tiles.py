@@ -8,18 +8,18 @@ from numpy.typing import NDArray
 
 from renal_assets.clustering.space import Rows
 from renal_assets.errors import BadInputError, DamagedRegionError, NotReadyError
-from renal_assets.imaging.overview import SlideMask, TileGrid
+from renal_assets.imaging.overview import TileGrid
 from renal_assets.imaging.pictures import contact_sheet, save_picture
 from renal_assets.imaging.readers import Pixels, open_slide
 from renal_assets.methods.common.pixels import close_slides, shared_slide
 from renal_assets.methods.slides.colours import Normalizer, normalizer_for
-from renal_assets.methods.slides.outputs import MASK
+from renal_assets.methods.slides.scan import mask_of
 from renal_assets.methods.structures.shapes import cortex_of
-from renal_assets.methods.words.outputs import GRID
+from renal_assets.methods.words.outputs import GRID, TileCounts
 from renal_assets.results.layout import BEFORE_AND_AFTER
 from renal_assets.results.tile_store import open_tiles, rows_of
 from renal_assets.steps.inventory import is_unchanged
-from renal_assets.steps.state import SlideState
+from renal_assets.steps.state import SlideFile, SlideState
 
 _MAX_UPSAMPLING = 1.1
 
@@ -28,16 +28,14 @@ _MAX_UPSAMPLING = 1.1
 class TileSource:
     """How to cut normalized tiles from a slide. Light enough to send to a worker."""
 
-    path: Path
-    signature: str
-    slide_mpp: float | None
+    file: SlideFile
     size: int
     mpp: float
     normalizer: Normalizer
 
     def cut(self, corners: NDArray[np.int64]) -> tuple[Pixels, NDArray[np.bool_]]:
         """The tiles, and which of them could be read. The others are black."""
-        slide = shared_slide(self.path, self.slide_mpp, self.signature)
+        slide = shared_slide(self.file)
         tiles = np.zeros((len(corners), self.size, self.size, 3), np.uint8)
         readable = np.ones(len(corners), bool)
         for index, (x, y) in enumerate(corners.tolist()):
@@ -50,7 +48,7 @@ class TileSource:
 
 def tile_grid(slide: SlideState) -> TileGrid:
     tiles = slide.study.settings.tiles
-    with open_slide(slide.path, slide.entry.details.mpp) as reader:
+    with open_slide(slide.file.path, slide.file.mpp) as reader:
         if max(reader.mpp) > tiles.mpp * _MAX_UPSAMPLING:
             raise BadInputError(
                 f"The slide has {max(reader.mpp):.3g} µm per pixel, coarser than the {tiles.mpp:g} "
@@ -58,7 +56,7 @@ def tile_grid(slide: SlideState) -> TileGrid:
                 "column of slides.csv."
             )
         extent = reader.extent(tiles.size, tiles.mpp)
-    grid = SlideMask.load(slide.result("slide_scan") / MASK).grid(*extent, tiles.min_tissue)
+    grid = mask_of(slide).grid(*extent, tiles.min_tissue)
     if not len(grid):
         raise BadInputError(
             f"No tile of {tiles.size * tiles.mpp:g} µm holds enough tissue. For fragments this "
@@ -68,15 +66,12 @@ def tile_grid(slide: SlideState) -> TileGrid:
 
 
 def tile_source(slide: SlideState) -> TileSource:
-    tiles, entry = slide.study.settings.tiles, slide.entry
-    normalizer = normalizer_for(slide, tiles.normalizer)
-    return TileSource(
-        slide.path, entry.signature, entry.details.mpp, tiles.size, tiles.mpp, normalizer
-    )
+    tiles = slide.study.settings.tiles
+    return TileSource(slide.file, tiles.size, tiles.mpp, normalizer_for(slide, tiles.normalizer))
 
 
 def is_lossless(slide: SlideState) -> bool:
-    return bool(slide.receipts["normalized_tiles"].facts["kept"] == "lossless")
+    return TileCounts.of(slide).kept == "lossless"
 
 
 def read_tiles(slide: SlideState, rows: Rows) -> Pixels:
@@ -93,7 +88,7 @@ def read_tiles(slide: SlideState, rows: Rows) -> Pixels:
 
 def draw_examples(source: TileSource, corners: NDArray[np.int64], folder: Path) -> None:
     chosen = sorted({len(corners) * (2 * eighth + 1) // 16 for eighth in range(8)})
-    with open_slide(source.path, source.slide_mpp) as reader:
+    with open_slide(source.file.path, source.file.mpp) as reader:
         before = [reader.read(x, y, source.size, source.mpp) for x, y in corners[chosen].tolist()]
     after = [source.normalizer.transform(tile) for tile in before]
     save_picture(folder / BEFORE_AND_AFTER, contact_sheet([before, after]))
