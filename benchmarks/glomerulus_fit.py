@@ -15,12 +15,12 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from renal_assets.cli.run import run_study
+from renal_assets import open_study
 from renal_assets.defs.instance import open_instance
+from renal_assets.defs.workers import retire_workers
 from renal_assets.imaging.readers import read_picture
 from renal_assets.results.query import query
 from renal_assets.results.store import Store
-from renal_assets.study.folder import Study
 
 SLIDES, GLOMERULI, NEW = 68, 2144, 30
 
@@ -40,7 +40,7 @@ def save(folder: Path, crops: list[np.ndarray]) -> None:
 
 def timed_run(work: Path, title: str) -> None:
     started = time.time()
-    run_study(Study.open(work))
+    open_study(work).run()
     elapsed = time.time() - started
     seconds: dict[str, float] = {}
     with open_instance(Store(work)) as instance:
@@ -50,8 +50,7 @@ def timed_run(work: Path, title: str) -> None:
                     seconds[step.step_key] = (
                         seconds.get(step.step_key, 0) + step.end_time - step.start_time
                     )
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(f"{title}: {elapsed:.1f} s, peak {peak:.2f} GB")
+    print(f"{title}: {elapsed:.1f} s")
     print({name: round(value, 1) for name, value in seconds.items()}, flush=True)
 
 
@@ -66,6 +65,8 @@ def main(source: Path, work: Path) -> None:
     timed_run(work, "New slide")
     save(work / "glomeruli" / "turned", [np.rot90(c, i)[::-1] for i, c in enumerate(new)])
     timed_run(work, "Turned slide")
+    retire_workers()
+    print(f"Peak {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6:.2f} GB")
     sql = "SELECT count(DISTINCT cluster) = 1 FROM glomeruli "
     sql += "WHERE slide_id IN ('new', 'turned') GROUP BY glomerulus_id"
     print(f"Keep their cluster: {sum(same for (same,) in query(work, sql)[1])} of {NEW}")

@@ -14,7 +14,7 @@ import pandas as pd
 from driving import configure, hold_models, materialize, table, upstream_of, writable_copy
 from sklearn.metrics import balanced_accuracy_score
 
-from renal_assets.cli.run import run_study
+from renal_assets import open_study
 from renal_assets.pipeline.run_model import request_refit
 from renal_assets.steps.inventory import take_inventory
 from renal_assets.study.folder import Study
@@ -29,7 +29,7 @@ def held_out(work: Path, slides: pd.DataFrame, unseen: pd.Series) -> pd.DataFram
     request_refit(study, take_inventory(study), ["stain_reference", "glomerulus_model"])
     hold_models(materialize(work, upstream_of("glomerulus_scores")))
     slides.to_csv(work / "slides.csv", index=False)
-    run_study(study)
+    open_study(work).run()
     print(table(work, "SELECT k, metrics FROM models WHERE active AND k > 0").to_string())
     return table(work, "FROM glomeruli JOIN slides USING (slide_id)")
 

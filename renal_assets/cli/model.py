@@ -2,18 +2,14 @@
 
 from pathlib import Path
 
-from renal_assets.cli.run import run_study
+from renal_assets.api import OpenStudy
+from renal_assets.cli.run import show_run
 from renal_assets.cli.terminal import say, show_table
-from renal_assets.errors import StudyError
-from renal_assets.pipeline import model_transfer
 from renal_assets.results.models import ModelShelf
 from renal_assets.steps.declarations import REFERENCE_COHORT
-from renal_assets.steps.inventory import take_inventory
-from renal_assets.study.discovery import find_files
-from renal_assets.study.folder import Study
 
 
-def list_models(study: Study) -> None:
+def list_models(study: OpenStudy) -> None:
     rows = []
     for stain, models in sorted(ModelShelf(study.root).sets().stains.items()):
         for set_id, version in models.versions.items():
@@ -38,8 +34,8 @@ def list_models(study: Study) -> None:
     show_table(columns.split(), rows)
 
 
-def export_models(study: Study, path: Path) -> None:
-    for stain, carried in model_transfer.export_models(study, path).stains.items():
+def export_models(study: OpenStudy, path: Path) -> None:
+    for stain, carried in study.export_models(path).stains.items():
         fitted = [card for card in carried.cards.values() if card.k]
         outcomes = len(carried.cards[REFERENCE_COHORT].metrics)
         kinds = "".join(f"{card.kind} (k = {card.k}), " for card in fitted)
@@ -49,22 +45,14 @@ def export_models(study: Study, path: Path) -> None:
     say(f"Wrote {path}, {path.stat().st_size / 1e6:.0f} MB.")
 
 
-def import_models(study: Study, path: Path, stain: str | None) -> int:
-    """A study with no slides yet takes the models of every stain, and runs nothing."""
-    try:
-        find_files(study.root)
-    except StudyError:
-        stains = set()
-    else:
-        rows = [entry.details for entry in take_inventory(study).slides.values()]
-        stains = {row.stain for row in rows if not row.exclude}
-    imported = model_transfer.import_models(study, path, stain, stains)
-    say(f"Imported the models for {', '.join(imported)}.")
-    for other in sorted(stains - set(imported)):
+def import_models(study: OpenStudy, path: Path, stain: str | None) -> int:
+    stains = study.import_models(path, stain)
+    say(f"Imported the models for {', '.join(filter(stains.get, stains)) or 'every stain'}.")
+    for other in (name for name in stains if not stains[name]):
         say(f"The file has none for {other}, which gets models of its own.", "yellow")
-    return run_study(Study.open(study.root)) if stains else 0
+    return show_run(study.run) if stains else 0
 
 
-def use_models(study: Study, typed: str) -> int:
-    say(f"Using those models for {', '.join(model_transfer.use_models(study, typed))}.")
-    return run_study(Study.open(study.root))
+def use_models(study: OpenStudy, typed: str) -> int:
+    say(f"Using those models for {', '.join(study.use_models(typed))}.")
+    return show_run(study.run)

@@ -5,16 +5,15 @@ import decimal
 import json
 import math
 import sys
-from pathlib import Path
 
+from renal_assets.api import OpenStudy
 from renal_assets.cli.terminal import show_table
 from renal_assets.errors import StudyError
-from renal_assets.results.query import query
 from renal_assets.study.sheets import inert
 
 
-def print_query(study_root: Path, sql: str, output: str) -> None:
-    columns, rows = query(study_root, sql)
+def print_query(study: OpenStudy, sql: str, output: str) -> None:
+    columns, rows = study.rows(sql)
     if output == "table":
         show_table(columns, rows)
     elif output == "csv":

@@ -1,62 +1,46 @@
 """`renal status`, and the summary after a run."""
 
-import time
-from collections import Counter
+from collections import defaultdict
 
-from renal_assets.cli.findings import show_clinical
-from renal_assets.cli.terminal import say, say_some, show_table
-from renal_assets.methods.common.notices import model_notices
-from renal_assets.methods.scores.slides_and_models import slide_rows
-from renal_assets.pipeline.catalog import steps_of
-from renal_assets.pipeline.planner import plan
-from renal_assets.pipeline.resolve import resolve_study
-from renal_assets.steps.inventory import take_inventory
-from renal_assets.steps.state import SlideState, StudyState
-from renal_assets.study.folder import Study
+from renal_assets.cli.terminal import say, say_some, show_table, some_of
+from renal_assets.methods.clinical.outputs import ClinicalSummary
+from renal_assets.pipeline.summary import Summary
 
 
-def show_status(study: Study) -> None:
-    state = resolve_study(study, take_inventory(study), afresh=True)
+def show_status(summary: Summary) -> None:
     columns = ["slide_id", "patient_id", "stain", "status", "n_tiles"]
-    show_table(
-        [*columns, "why"],
-        (
-            [*map(row.get, columns), _why(state.slides[row["slide_id"]]) or row["flags"]]
-            for row in slide_rows(steps_of(state.study), state)
-        ),
-    )
-    summarize(state, list_slides=False)
-    tasks = plan(state, retry_before=time.time())
-    say("A run would start with:" if tasks else "A run would do nothing.")
-    say_some([f"  {task}" for task in tasks])
+    rows = ([*map(row.get, columns), row["why"] or row["flags"]] for row in summary.slides)
+    show_table([*columns, "why"], rows)
+    show_summary(summary, list_slides=False)
+    say("A run would start with:" if summary.due else "A run would do nothing.")
+    say_some([f"  {task}" for task in summary.due])
 
 
-def summarize(state: StudyState, list_slides: bool = True) -> None:
-    if state.study.is_synthetic:
+def show_summary(summary: Summary, list_slides: bool = True) -> None:
+    if summary.is_synthetic:
         say("This study is synthetic: its slides and patients are generated.", "bold")
-    counts = Counter(slide.status for slide in state.slides.values())
-    say("Slides: " + ", ".join(f"{count} {status}" for status, count in counts.most_common()) + ".")
-    if list_slides:
-        rows = slide_rows(steps_of(state.study), state)
-        for status, style in (("failed", "red"), ("pending", "yellow")):
-            slides = [slide for slide in state.slides.values() if slide.status == status]
-            say_some([f"{status}: {slide.slide_id}: {_why(slide)}" for slide in slides], style)
-        say_some([f"flagged: {r['slide_id']}: {r['flags']}" for r in rows if r["flags"]], "yellow")
-    say_some(state.inventory.notices, "yellow")
-    for notice in filter(
-        None, [*model_notices(steps_of(state.study), state), state.why_tables_wait()]
-    ):
-        say(notice, "yellow")
-    show_clinical(state, list_variables=not list_slides)
+    say(f"Slides: {', '.join(f'{count} {status}' for status, count in summary.counts.items())}.")
+    for status, style in (("failed", "red"), ("pending", "yellow")) if list_slides else ():
+        by_cause = defaultdict(list)
+        for row in (row for row in summary.slides if row["status"] == status):
+            by_cause[row["why"]].append(row["slide_id"])
+        say_some([f"{status}: {some_of(own)}: {why}" for why, own in by_cause.items()], style)
+    for flag, slides in summary.flagged.items() if list_slides else ():
+        say(f"flagged {flag}: {some_of(slides)}", "yellow")
+    say_some(summary.notices, "yellow")
+    _show_clinical(summary.clinical, list_variables=not list_slides)
 
 
-def _why(slide: SlideState) -> str | None:
-    if slide.status == "excluded":
-        return "Excluded in slides.csv."
-    if slide.status != "pending":
-        return slide.error
-    if slide.entry.waiting:
-        return "Still being copied. Run again when it has arrived."
-    if slide.due:
-        return f"Needs {', '.join(slide.due)}."
-    return "Waits for its stain's models, which are fitted when every slide is ready."
+def _show_clinical(clinical: ClinicalSummary, list_variables: bool) -> None:
+    if clinical.n_patients:
+        if list_variables and clinical.variables:
+            show_table(list(clinical.variables[0]), [[*row.values()] for row in clinical.variables])
+        say(f"Clinical data: {clinical.n_patients} patients.")
+        unmatched = {"The patient has no slide.": clinical.without_slides}
+        for patient, reason in clinical.left_out.items():
+            unmatched.setdefault(reason, []).append(patient)
+        for reason, patients in unmatched.items():
+            if patients:
+                say(f"Not in the statistics: {some_of(patients, 10)}. {reason}", "yellow")
+    say_some(clinical.problems, "red")
+    say_some(clinical.notices, "yellow")

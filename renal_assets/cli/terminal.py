@@ -57,3 +57,7 @@ def say_some(lines: list[str], style: str = "", stderr: bool = False) -> None:
         say(line, style, stderr)
     if len(lines) > _MAX_LINES:
         say(f"  and {len(lines) - _MAX_LINES} more", style, stderr)
+
+
+def some_of(names: list[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)

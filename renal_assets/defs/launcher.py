@@ -1,4 +1,13 @@
-"""Run the jobs in this process, on the instance that the UI shows."""
+"""Run the jobs in this process, on the instance that the UI shows. A worker runs this module."""
+
+import gc
+import logging
+import os
+import pickle
+import queue
+import threading
+from logging.handlers import QueueHandler
+from typing import Any
 
 import dagster as dg
 
@@ -31,14 +40,6 @@ class Launcher:
     def close(self) -> None:
         self._instance.dispose()
 
-    def attempt(self, task: Task) -> NotReadyError | None:
-        """Launch a task, and give what set it back, if anything did."""
-        try:
-            self.launch(task)
-        except NotReadyError as error:
-            return error
-        return None
-
     def launch(self, task: Task) -> None:
         """Run a task. A slide's own failure is recorded in its state, and raises nothing.
 
@@ -63,12 +64,55 @@ class Launcher:
         for failure in failures:
             stated, error = failure.user_failure_data, failure.error
             if stated and CAUSE in stated.metadata:
-                for kind in (NotReadyError, StudyError, KeyboardInterrupt):
+                for kind in (NotReadyError, StudyError):
                     if stated.metadata[CAUSE] == dg.MetadataValue.text(kind.__name__):
                         raise kind(stated.description)
-            elif error and error.cls_name == "DagsterExecutionInterruptedError":
-                raise KeyboardInterrupt
             elif error and task.slide_id is None:
                 while error.cause:
                     error = error.cause
                 raise StudyError(f"The run of {task} failed: {error.to_string()}")
+
+
+class _Channel:
+    """The worker's end of its pipes. Libraries keep the standard streams, which lead elsewhere."""
+
+    def __init__(self) -> None:
+        self.orders, self._lock = queue.SimpleQueue[Any](), threading.Lock()
+        self._input, self._output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self) -> None:
+        try:
+            while True:
+                self.orders.put(pickle.load(self._input))
+        finally:
+            os._exit(0)  # the parent has gone, even by SIGKILL
+
+    def put_nowait(self, event: object) -> None:
+        with self._lock:
+            self._output.write(pickle.dumps(event))
+            self._output.flush()
+
+
+def _work(channel: Any) -> None:
+    gc.set_threshold(50_000)
+    (logger := logging.getLogger("renal_assets")).addHandler(QueueHandler(channel))
+    logger.setLevel(logging.INFO)
+    launchers: dict[object, Launcher] = {}
+    while True:
+        series, task = channel.orders.get()
+        try:
+            if series not in launchers:
+                while launchers:
+                    launchers.popitem()[1].close()
+                launchers[series] = Launcher(Study.open(*series[:2]))
+            launchers[series].launch(task)
+        except (NotReadyError, StudyError, OSError) as error:
+            channel.put_nowait(StudyError(error) if isinstance(error, OSError) else error)
+        else:
+            channel.put_nowait(None)
+
+
+if __name__ == "__main__":
+    _work(_Channel())

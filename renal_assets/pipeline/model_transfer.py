@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from renal_assets.deferred import deferred
 from renal_assets.errors import StudyError
 from renal_assets.methods.common.cluster_names import names_of
 from renal_assets.methods.common.encoder_settings import glomerulus_encoder
@@ -25,9 +26,9 @@ from renal_assets.results.models import (
 from renal_assets.results.software import software
 from renal_assets.results.store import Store
 from renal_assets.steps.declarations import REFERENCE_COHORT
-from renal_assets.steps.deferred import deferred
 from renal_assets.steps.inventory import take_inventory
 from renal_assets.steps.state import StudyState
+from renal_assets.study.discovery import find_files
 from renal_assets.study.folder import Study
 from renal_assets.study.settings import Sections, Settings, load_settings
 from renal_assets.study.stains import stain_name
@@ -87,15 +88,18 @@ def _add_stain(file: ModelFile, state: StudyState, stain: str) -> None:
     file.stains[stain] = CarriedSet(cards=cards, scale=state.study.settings.scale())
 
 
-def import_models(
-    study: Study, path: Path, stain: str | None, stains: Collection[str]
-) -> list[str]:
-    """Pin the file's models, and give the stains that they now score.
+def import_models(study: Study, path: Path, stain: str | None) -> dict[str, bool]:
+    """Pin the file's models. Gives the study's stains, and whether those now score each.
 
     Args:
         stain: The study's name for the file's only stain.
-        stains: Those of the study's slides, if it has any.
     """
+    try:
+        find_files(study.root)
+    except StudyError:  # with no slides yet, it takes the models of every stain
+        stains = set()
+    else:
+        stains = take_inventory(study).stains
     file, shelf = read_model_file(path), ModelShelf(study.root)
     sets = file.stains
     if stain and len(sets) > 1:
@@ -120,7 +124,7 @@ def import_models(
             shelf.save(card.kind, file.data[card.model_id])
         with shelf.editing() as final:
             _adopt(study, final, sets)
-    return list(sets)
+    return {name: name in sets for name in sorted(stains)}
 
 
 def use_models(study: Study, typed: str) -> list[str]:

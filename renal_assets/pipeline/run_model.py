@@ -40,9 +40,8 @@ def request_refit(
     study: Study, inventory: Inventory, kinds: Collection[str], start_over: bool = False
 ) -> None:
     """Make these kinds of model due again. The tables keep the old ones until all is rescored."""
-    details = [entry.details for entry in inventory.slides.values()]
     with ModelShelf(study.root).editing(start_over) as sets:
-        for stain in {slide.stain for slide in details if not slide.exclude}:
+        for stain in inventory.stains:
             for kind in kinds:
                 sets.of(stain).chosen.pop(kind, None)
                 sets.of(stain).pinned.pop(kind, None)

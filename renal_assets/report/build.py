@@ -3,8 +3,6 @@
 import shutil
 from pathlib import Path
 
-import duckdb
-
 from renal_assets.imaging.pictures import load_picture, save_picture, thumbnail
 from renal_assets.report.biopsy_pages import write_biopsy_pages
 from renal_assets.report.cohort_pages import Galleries, write_cohort_pages
@@ -21,7 +19,7 @@ from renal_assets.report.sources import (
     biopsy_label,
 )
 from renal_assets.results.layout import CLUSTERED
-from renal_assets.results.query import LOCAL_ONLY
+from renal_assets.results.query import connected
 from renal_assets.results.store import Store
 from renal_assets.study.folder import Study
 
@@ -41,7 +39,7 @@ def build_report(study: Study, published: Published, notices: list[str], preview
         None,
         lambda path: shutil.copytree(PACKAGE / "static", path, copy_function=shutil.copyfile),
     )
-    with duckdb.connect(store.database, read_only=True, config=LOCAL_ONLY) as connection:
+    with connected(study.root) as connection:
         sources, figures = Sources(study, connection, published), list[Row]()
         galleries: Galleries = {}
         for stain in sources.stains:

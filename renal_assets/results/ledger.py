@@ -40,23 +40,9 @@ class Ledger(BaseModel):
     attempts: dict[str, Attempts] = Field(default_factory=dict)
     drawn_on: dict[str, str] = Field(default_factory=dict)
 
-    def saw_a_death(self) -> bool:
-        return any(attempt.error == _DIED for attempt in self.attempts.values())
-
 
 def read_ledger(store: Store, slide_id: str | None) -> Ledger:
     return read_record(_path(store, slide_id), Ledger) or Ledger()
-
-
-def deaths_at_slides(store: Store, since: float) -> set[tuple[str, ...]]:
-    """A key for each step of a slide that a process began after `since`, and never ended."""
-    paths = set(store.root.glob("ledgers/*.json")) - {_path(store, COHORT)}
-    return {
-        (path.stem, step, attempt.inputs)
-        for path in paths
-        for step, attempt in (read_record(path, Ledger) or Ledger()).attempts.items()
-        if attempt.error == _DIED and attempt.last_at >= since
-    }
 
 
 @contextmanager

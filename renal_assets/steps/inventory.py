@@ -80,6 +80,10 @@ class Inventory(BaseModel):
     names: dict[str, dict[str, Name]] = Field(default_factory=dict)
 
     @property
+    def stains(self) -> set[str]:
+        return {entry.details.stain for entry in self.slides.values() if not entry.details.exclude}
+
+    @property
     def waiting(self) -> list[str]:
         return [slide_id for slide_id, entry in self.slides.items() if entry.waiting]
 

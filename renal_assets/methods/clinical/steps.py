@@ -4,6 +4,7 @@ import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from renal_assets.deferred import deferred
 from renal_assets.methods.clinical.inputs import (
     ODD,
     biopsies_with_slides,
@@ -32,7 +33,6 @@ from renal_assets.results.fingerprints import file_digest, files_signature
 from renal_assets.results.store import Receipt
 from renal_assets.steps.checks import Check, at_most, none_of
 from renal_assets.steps.declarations import INVENTORY, REFERENCE_COHORT, CohortStep
-from renal_assets.steps.deferred import deferred
 from renal_assets.steps.state import StudyState
 from renal_assets.steps.step_list import Method, StepList
 from renal_assets.study.folder import Study

@@ -3,12 +3,12 @@
 import functools
 from typing import TYPE_CHECKING, Any
 
+from renal_assets.deferred import deferred
 from renal_assets.methods.common.encoder_settings import glomerulus_encoder, identity_of
 from renal_assets.methods.glomeruli.outputs import GLOMERULUS_TABLE
 from renal_assets.methods.glomeruli.wording import DESCRIPTION
 from renal_assets.methods.structures.outputs import GLOMERULI
 from renal_assets.steps.declarations import ModelStep, Scoring, SlideAsset
-from renal_assets.steps.deferred import deferred
 from renal_assets.steps.step_list import Method
 from renal_assets.study.folder import Study
 
@@ -60,6 +60,7 @@ GLOMERULUS_EMBEDDINGS = SlideAsset(
     description="The encoder's features for each turn and flip of each glomerulus.",
     group="glomeruli",
     needs=("glomerulus_crops", "glomerulus_encoder"),
+    stores={"glomerulus_embedding_store": "embeddings.zarr"},
     settings=lambda study: study.settings.glomeruli.model_dump(
         include={"average_turns", "surroundings"}
     ),

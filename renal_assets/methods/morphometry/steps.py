@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from renal_assets.deferred import deferred
 from renal_assets.imaging.classes import GLOMERULUS, SCLEROSED
 from renal_assets.methods.morphometry.outputs import SCLEROSED_SHARE
 from renal_assets.methods.morphometry.wording import DESCRIPTION
 from renal_assets.methods.structures.outputs import Finds
 from renal_assets.steps.declarations import Scoring, SlideAsset
-from renal_assets.steps.deferred import deferred
 from renal_assets.steps.state import SlideState, StudyState
 from renal_assets.steps.step_list import Method
 

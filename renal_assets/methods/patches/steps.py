@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING, Any
 
+from renal_assets.deferred import deferred
 from renal_assets.methods.glomeruli.steps import mean_scoring
 from renal_assets.methods.patches.outputs import PATCH_TABLE
 from renal_assets.methods.patches.wording import DESCRIPTION
 from renal_assets.steps.declarations import ModelStep, SlideAsset
-from renal_assets.steps.deferred import deferred
 from renal_assets.steps.step_list import Method
 from renal_assets.study.folder import Study
 

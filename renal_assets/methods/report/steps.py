@@ -3,10 +3,10 @@
 import functools
 from typing import TYPE_CHECKING
 
+from renal_assets.deferred import deferred
 from renal_assets.methods.report.outputs import EXAMPLES, EXPLAINED, example_slides
 from renal_assets.report.site import design_digest
 from renal_assets.steps.declarations import CohortStep, SlideAsset
-from renal_assets.steps.deferred import deferred
 from renal_assets.steps.step_list import Method, StepList
 
 if TYPE_CHECKING:

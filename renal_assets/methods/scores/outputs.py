@@ -95,6 +95,7 @@ SLIDES = Table(
         "tile_store": ("VARCHAR", "The Zarr array of normalized tiles, from the study's folder."),
         "crop_store": ("VARCHAR", "The Zarr array of normalized glomeruli, likewise."),
         "embedding_store": ("VARCHAR", "The Zarr array of embeddings, from the study's folder."),
+        "glomerulus_embedding_store": ("VARCHAR", "That of the glomeruli, by view, likewise."),
     },
 )
 MODELS = Table(

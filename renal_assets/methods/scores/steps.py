@@ -3,6 +3,7 @@
 import functools
 from typing import TYPE_CHECKING
 
+from renal_assets.deferred import deferred
 from renal_assets.methods.scores import slides_and_models as tables
 from renal_assets.methods.scores.inputs import pooled_inputs
 from renal_assets.methods.scores.outputs import (
@@ -17,7 +18,6 @@ from renal_assets.methods.scores.outputs import (
 )
 from renal_assets.steps.checks import Check, none_of
 from renal_assets.steps.declarations import CohortStep
-from renal_assets.steps.deferred import deferred
 from renal_assets.steps.state import StudyState
 from renal_assets.steps.step_list import Method, StepList
 

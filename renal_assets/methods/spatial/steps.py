@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from renal_assets.deferred import deferred
 from renal_assets.methods.spatial.wording import DESCRIPTION
 from renal_assets.steps.declarations import Scoring, SlideAsset
-from renal_assets.steps.deferred import deferred
 from renal_assets.steps.step_list import Method
 
 if TYPE_CHECKING:

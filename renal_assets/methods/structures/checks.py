@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from renal_assets.deferred import deferred
 from renal_assets.methods.structures.outputs import (
     NO_CORTEX,
     OUTLINES_LEFT_OUT,
@@ -10,7 +11,6 @@ from renal_assets.methods.structures.outputs import (
     Structures,
 )
 from renal_assets.steps.checks import Check, Reading, at_least, at_most
-from renal_assets.steps.deferred import deferred
 from renal_assets.steps.state import SlideState
 
 if TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from renal_assets.deferred import deferred
 from renal_assets.imaging import classes
 from renal_assets.imaging.classes import GLOMERULI as KINDS_OF_GLOMERULUS
 from renal_assets.imaging.classes import OTHER_STRUCTURES, REGIONS
@@ -15,7 +16,6 @@ from renal_assets.methods.structures.outputs import (
 from renal_assets.methods.structures.wording import DESCRIPTION, notices
 from renal_assets.results.layout import OUTLINES
 from renal_assets.steps.declarations import CohortStep, ModelStep, SlideAsset
-from renal_assets.steps.deferred import deferred
 from renal_assets.steps.inventory import Entry
 from renal_assets.steps.step_list import Method
 

@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
+from renal_assets.deferred import deferred
 from renal_assets.methods.slides.outputs import Scan
 from renal_assets.methods.structures.outputs import Finds
 from renal_assets.methods.words.outputs import TileCounts, WordCounts
 from renal_assets.steps.checks import Check, Reading, at_least, at_most
-from renal_assets.steps.deferred import deferred
 from renal_assets.steps.records import drift_of
 from renal_assets.steps.state import SlideState
 

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from renal_assets.deferred import deferred
 from renal_assets.methods.common.encoder_settings import identity_of
 from renal_assets.methods.words.checks import CHECKS
 from renal_assets.methods.words.outputs import TILES
@@ -12,7 +13,6 @@ from renal_assets.steps.declarations import (
     SlideAsset,
     SlideStep,
 )
-from renal_assets.steps.deferred import deferred
 from renal_assets.steps.step_list import Method
 from renal_assets.study.folder import Study
 

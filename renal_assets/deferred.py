@@ -1,4 +1,4 @@
-"""Name a step's functions without importing their libraries, since planning needs none."""
+"""Name functions without importing their libraries, so that planning and --help are quick."""
 
 import importlib
 from collections.abc import Callable
@@ -10,7 +10,7 @@ class _Module:
         self._name = name
 
     def __getattr__(self, function: str) -> Callable[..., Any]:
-        return lambda *given: getattr(importlib.import_module(self._name), function)(*given)
+        return lambda *a, **k: getattr(importlib.import_module(self._name), function)(*a, **k)
 
 
 def deferred(package: str, *names: str) -> list[Any]:
