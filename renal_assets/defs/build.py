@@ -4,11 +4,11 @@ import warnings
 
 import dagster as dg
 
+from renal_assets.defs.assets import cohort_asset, model_asset, slide_assets
 from renal_assets.defs.ingestion import due_runs_sensor, inventory_schedule
+from renal_assets.defs.inventory_asset import slide_inventory
 from renal_assets.defs.jobs import jobs_of
 from renal_assets.defs.resources import StudyResource
-from renal_assets.defs.slide_assets import slide_assets, slide_inventory
-from renal_assets.defs.study_assets import cohort_asset, model_asset
 from renal_assets.errors import StudyError
 from renal_assets.pipeline.catalog import steps_of
 from renal_assets.study.folder import Study

@@ -12,8 +12,10 @@ from pathlib import Path
 import dagster as dg
 import yaml
 
+from renal_assets.defs.watchdog import mark_of
 from renal_assets.errors import StudyError
 from renal_assets.results.files import is_locked, write_atomically
+from renal_assets.results.ledger import forget_reported
 from renal_assets.results.store import Store
 
 _RUNNING = [
@@ -37,7 +39,7 @@ def open_instance(store: Store) -> dg.DagsterInstance:
             overrides = yaml.safe_load(settings.read_bytes())
             instance = dg.DagsterInstance.local_temp(str(store.dagster_home), overrides)
             instance.get_runs_count()  # each storage makes its tables when first used
-            instance.all_asset_keys()
+            is_new = not instance.all_asset_keys()
             instance.all_instigator_state()
         except Exception as error:  # of YAML, Dagster, or whichever database driver it names
             store.require_room(error)
@@ -46,6 +48,8 @@ def open_instance(store: Store) -> dg.DagsterInstance:
                 f"Dagster's history cannot be opened. Check {settings}, or move its folder aside "
                 f"to start a new history. No score depends on it.\n{cause}"
             ) from error
+        if is_new:
+            forget_reported(store)
         return instance
 
 
@@ -73,18 +77,17 @@ def recent_since(seconds: float) -> float:
     return max(time.time() - seconds, ui_started())
 
 
-def live_runs(instance: dg.DagsterInstance, store: Store) -> int:
-    """How many runs are queued or going. Killed ones, which would keep their slots, are failed."""
-    live = 0
+def live_runs(instance: dg.DagsterInstance, store: Store) -> list[dg.DagsterRun]:
+    """Those that are queued or going. Killed ones, which would keep their slots, are failed."""
+    live = []
     for record in instance.get_run_records(dg.RunsFilter(statuses=_RUNNING + _WAITING)):
         run = record.dagster_run
-        lock = store.lock(f"run-{run.run_id}")
-        started = Path(lock.lock_file).with_suffix(".started")
+        started = mark_of(store, run.run_id)
         silent = record.update_timestamp.timestamp() < recent_since(_START_SECONDS)
         suspect = run.status != dg.DagsterRunStatus.QUEUED and (started.exists() or silent)
-        if suspect and not is_locked(lock):
-            instance.report_run_failed(run, "The run's process died.")
+        if suspect and not is_locked(store.lock(started.stem)):
+            instance.report_run_failed(run, "The run's process died, or hung and was ended.")
             started.unlink(missing_ok=True)
         else:
-            live += 1
+            live.append(run)
     return live

@@ -13,9 +13,9 @@ import dagster as dg
 
 from renal_assets.defs.build import build_definitions
 from renal_assets.defs.instance import live_runs, open_instance
+from renal_assets.defs.inventory_asset import sync_partitions
 from renal_assets.defs.jobs import run_request
 from renal_assets.defs.resources import CAUSE
-from renal_assets.defs.slide_assets import sync_partitions
 from renal_assets.errors import NotReadyError, StudyError
 from renal_assets.pipeline.catalog import steps_of
 from renal_assets.pipeline.planner import Task

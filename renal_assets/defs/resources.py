@@ -1,17 +1,21 @@
 """The study, as a Dagster resource."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Self
 
 import dagster as dg
 from pydantic import Field
 
+from renal_assets.defs.watchdog import marked_alive
 from renal_assets.errors import NotReadyError, StudyError
+from renal_assets.pipeline.resolve import MAX_ATTEMPTS
 from renal_assets.results.store import Store
 from renal_assets.study.folder import Study
 
+RETRIES = dg.RetryPolicy(max_retries=MAX_ATTEMPTS - 1, delay=1, backoff=dg.Backoff.EXPONENTIAL)
+Events = Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]
 CAUSE = "cause"
 """Metadata of a failure that is not worth retrying: the name of our error."""
 
@@ -27,18 +31,12 @@ class StudyResource(dg.ConfigurableResource["StudyResource"]):
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
-        """Hold a lock for the life of the run, by which a killed run can be told."""
-        if context.run is None:
+        with (
+            marked_alive(Store(Path(self.root)), context.run.run_id)
+            if context.run
+            else nullcontext()
+        ):
             yield self
-            return
-        with Store(Path(self.root)).lock(f"run-{context.run.run_id}") as lock:
-            alive = Path(lock.lock_file).with_suffix(".started")
-            alive.touch()
-            try:
-                yield self
-            finally:
-                alive.unlink(missing_ok=True)
-        Path(lock.lock_file).unlink(missing_ok=True)
 
     @contextmanager
     def opened(self) -> Iterator[Study]:
@@ -50,6 +48,5 @@ class StudyResource(dg.ConfigurableResource["StudyResource"]):
             metadata = {CAUSE: type(error).__name__}
             raise dg.Failure(str(error), metadata, allow_retries=False) from None
         except (KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
-            # Left alone, Dagster would take Ctrl-C for a passing error, and try again.
-            metadata = {CAUSE: KeyboardInterrupt.__name__}
-            raise dg.Failure("The run was stopped.", metadata, allow_retries=False) from None
+            # Left alone, Dagster would take a stop for a passing error, and try again.
+            raise dg.Failure("The run was stopped.", allow_retries=False) from None

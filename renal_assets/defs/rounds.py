@@ -12,6 +12,7 @@ from renal_assets.errors import NotReadyError, StudyError
 from renal_assets.pipeline.audit import audit
 from renal_assets.pipeline.planner import Task, plan
 from renal_assets.pipeline.resolve import resolve_study
+from renal_assets.results.ledger import COHORT, read_ledger
 from renal_assets.steps.declarations import INVENTORY
 from renal_assets.steps.inventory import published_inventory, take_inventory
 from renal_assets.steps.state import StudyState
@@ -54,7 +55,8 @@ def run_until_done(study: Study, tell: Tell, train: str | None = None) -> tuple[
             tell(Progress(f"{damaged} results were damaged, and are rebuilt."))
             state = resolve_study(study, inventory)
         tasks = plan(state, retry_before=started)
-        if inventory != published_inventory(study):
+        is_told = state.store.dagster_home.exists() and not read_ledger(state.store, COHORT).problem
+        if inventory != published_inventory(study) or not is_told:
             tasks = [Task((INVENTORY,))]
         elif train:
             unscanned = [name for name, slide in state.slides.items() if "slide_scan" in slide.due]

@@ -9,17 +9,26 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from importlib import metadata
+from pathlib import Path
 from typing import Any
+
+from dagster._core.workspace import context
+from dagster_webserver import cli
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
 
 from renal_assets.defs.build import build_definitions
 from renal_assets.defs.guard import SameOriginOnly
 from renal_assets.defs.instance import UI_STARTED, home_for_dagster, open_instance
+from renal_assets.defs.staleness import PlannedStaleness
+from renal_assets.defs.watchdog import Watchdog
 from renal_assets.errors import StudyError
 from renal_assets.results.files import is_locked
 from renal_assets.results.store import Store
 from renal_assets.study.folder import Study
 
-_HOST, _CODE = "127.0.0.1", ["-m", "renal_assets.definitions"]
+_HOST, _CODE = "127.0.0.1", ["-m", "renal_assets.definitions", "--code-server-log-level", "warning"]
 _RESTART_SECONDS, _GRACE_SECONDS = 5, 30
 
 
@@ -33,38 +42,57 @@ def serve(study: Study, port: int, hosts: Sequence[str], say: Callable[[str], ob
     if is_locked(lock := store.lock("ui")):
         raise StudyError("`renal ui` is running on this study already.")
     open_instance(store).dispose()
-    say(f"Dagster will be at http://{_HOST}:{port}. Ctrl-C stops it.")
+    say(f"Dagster will be at http://{_HOST}:{port}, and the report at /report/. Ctrl-C stops it.")
     os.chdir(store.dagster_home)
     os.environ["RENAL_STUDY"], os.environ["DAGSTER_DISABLE_TELEMETRY"] = str(study.root), "1"
     # A background job inherits deafness to Ctrl-C, and Dagster would then ignore SIGTERM too.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     stopping = threading.Event()
-    keeper = threading.Thread(target=_keep_daemon, args=(stopping, say))
+    keeper = threading.Thread(target=_keep_daemon, args=(Watchdog(study), stopping, say))
     with lock, home_for_dagster(store) as home:
         os.environ["DAGSTER_HOME"], os.environ[UI_STARTED] = str(home), str(time.time())
         keeper.start()
         try:
-            _serve_pages(port, hosts)
+            _serve_pages(store.root / "report", port, hosts)
         finally:
             stopping.set()
             keeper.join()
 
 
-def _serve_pages(port: int, hosts: Sequence[str]) -> None:
-    from dagster_webserver import cli
-
-    # Dagster has no hook for middleware. A test asks the real server, so a rename cannot hide.
-    unguarded: Any = vars(cli)["create_app_from_workspace_process_context"]
-    vars(cli)[unguarded.__name__] = lambda *a, **k: SameOriginOnly(unguarded(*a, **k), hosts)
-    cli.cli([*_CODE, "-h", _HOST, "-p", str(port)])
+class _Report(StaticFiles):
+    def file_response(self, *given: Any, **named: Any) -> Response:
+        response = super().file_response(*given, **named)
+        response.headers["Cache-Control"] = "private, no-cache"  # its pages change in place
+        return response
 
 
-def _keep_daemon(stopping: threading.Event, say: Callable[[str], object]) -> None:
+def _serve_pages(report: Path, port: int, hosts: Sequence[str]) -> None:
+    """Dagster has no hooks for these. Tests ask the real server, so a rename cannot hide."""
+    create = vars(cli)["create_app_from_workspace_process_context"]
+
+    def create_guarded(*given: Any, **named: Any) -> SameOriginOnly:
+        (app := create(*given, **named)).router.routes[:0] = [
+            Route("/report", RedirectResponse("/report/")),
+            Mount("/report", _Report(directory=report, html=True)),
+        ]
+        return SameOriginOnly(app, hosts)
+
+    report.mkdir(exist_ok=True)
+    vars(cli)[create.__name__] = create_guarded
+    vars(context)["CachingStaleStatusResolver"] = PlannedStaleness
+    cli.cli([*_CODE, "-h", _HOST, "-p", str(port), "--dagster-log-level", "warning"])
+
+
+def _keep_daemon(
+    watchdog: Watchdog, stopping: threading.Event, say: Callable[[str], object]
+) -> None:
     while not stopping.is_set():
         daemon = multiprocessing.get_context("spawn").Process(target=_daemon)
         daemon.start()
         while daemon.is_alive():
+            for message in watchdog.end_hung_runs():
+                say(message)
             if stopping.wait(1):
                 daemon.terminate()
                 daemon.join()
@@ -82,5 +110,5 @@ def _daemon() -> None:
 
     threading.Thread(target=end_with_parent, daemon=True).start()
     [program] = metadata.entry_points(group="console_scripts", name="dagster-daemon")
-    sys.argv = [program.name, "run", *_CODE]
+    sys.argv = [program.name, "run", *_CODE, "--log-level", "warning"]
     program.load()()

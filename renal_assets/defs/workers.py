@@ -19,13 +19,14 @@ from collections.abc import Generator, Sequence
 from contextlib import suppress
 from typing import Any
 
+from renal_assets.defs.watchdog import Watchdog
 from renal_assets.errors import NotReadyError, StudyError
 from renal_assets.pipeline.planner import Task
 from renal_assets.results.ledger import read_ledger
 from renal_assets.results.store import Store
 from renal_assets.study.folder import Study
 
-_IDLE_SECONDS, _WATCH_SECONDS = 300, 10
+_IDLE_SECONDS, _WATCH_SECONDS = 300, 2
 _idle: list["_Worker"] = []
 
 
@@ -79,7 +80,7 @@ class _Worker:
 
     def cause_of_death(self, code: int) -> str:
         if code < 0:
-            return f"({signal.strsignal(-code)}), perhaps for lack of memory."
+            return f"({signal.strsignal(-code)}), perhaps for lack of memory, or since it hung."
         self._errors.seek(0)
         return f"with code {code}:\n{self._errors.read()[-2000:].decode(errors='replace')}"
 
@@ -100,7 +101,7 @@ def launch(
     """
     compute, waiting, busy = study.settings.compute, deque(tasks), dict[_Worker, Task]()
     at_once = compute.slides_in_flight if compute.scheduler and tasks[0].slide_id else 1
-    events = queue.SimpleQueue[tuple[_Worker, Any]]()
+    events, watchdog = queue.SimpleQueue[tuple[_Worker, Any]](), Watchdog(study)
     try:
         while waiting or busy:
             while waiting and len(busy) < at_once:
@@ -110,6 +111,8 @@ def launch(
             try:
                 worker, event = events.get(timeout=_WATCH_SECONDS)
             except queue.Empty:
+                for message in watchdog.end_hung_runs():
+                    yield logging.makeLogRecord({"msg": message, "levelno": logging.WARNING})
                 continue
             if isinstance(event, int):
                 event = _after_death(study, busy.pop(worker), worker.cause_of_death(event))

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from renal_assets.pipeline.catalog import steps_of
+from renal_assets.results.ledger import COHORT, read_ledger
+from renal_assets.steps.declarations import INVENTORY, ModelStep
 from renal_assets.steps.state import StudyState
 
 
@@ -40,6 +42,34 @@ def plan(state: StudyState, retry_before: float) -> list[Task]:
             later.append(Task(tuple(slide.due), slide.slide_id))
     if tasks := tasks or [Task((kind,)) for kind in kinds] or later:
         return tasks
+    if (
+        ledger := read_ledger(state.store, COHORT)
+    ).problem is None and INVENTORY not in ledger.reported:
+        return [Task((INVENTORY,))]
+    if untold := untold_models(state):
+        return [Task(tuple(step.name for step in untold))]
     if state.due and not state.why_tables_wait():
         return [Task(tuple(state.due))]
     return []
+
+
+def is_awaited(state: StudyState, step: ModelStep) -> bool:
+    """Whether some stain's slides wait for this model."""
+    return step.name not in state.unused and any(
+        slide.status == "pending" and not step.is_lacking_in(slide)
+        for name, stain in state.stains.items()
+        if not any(step.name in own for own in (stain.models, stain.absent, stain.failures))
+        for slide in state.slides_of(name)
+    )
+
+
+def untold_models(state: StudyState) -> list[ModelStep]:
+    """Those in use that are not what Dagster shows, as after a setting is taken back."""
+    reported = read_ledger(state.store, COHORT).reported
+    return [
+        step
+        for step in steps_of(state.study).models
+        if state.models_of_kind(step.name)
+        and reported.get(step.name) != state.version_of(step.name)
+        and not is_awaited(state, step)
+    ]

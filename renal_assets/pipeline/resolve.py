@@ -10,7 +10,14 @@ from renal_assets.results.fingerprints import fingerprint
 from renal_assets.results.ledger import COHORT, read_ledger
 from renal_assets.results.models import ModelCard, ModelSet, ModelShelf
 from renal_assets.results.store import Store
-from renal_assets.steps.declarations import INVENTORY, Asset, ModelStep, SlideAsset, SlideStep
+from renal_assets.steps.declarations import (
+    INVENTORY,
+    NOTHING,
+    Asset,
+    ModelStep,
+    SlideAsset,
+    SlideStep,
+)
 from renal_assets.steps.inventory import Inventory, published_inventory
 from renal_assets.steps.state import SlideState, StainState, StudyState
 from renal_assets.study.folder import Study
@@ -130,11 +137,11 @@ def _resolve_slides(study: Study, inventory: Inventory, whole: bool) -> StudySta
         ledger = read_ledger(store, slide_id)
         digest = ledger.digest if ledger.signature == entry.signature else None
         stain = StainState()
-        if not entry.details.exclude:
+        if not entry.details.is_set_aside:
             stain = state.stains.setdefault(entry.details.stain, stain)
         slide = SlideState(study, store, slide_id, entry, stain, ledger, digest)
         state.slides[slide_id] = slide
-        if not entry.details.exclude:
+        if not entry.details.is_set_aside:
             by_stain.setdefault(entry.details.stain, []).append(slide)
     for name, slides in by_stain.items():
         require_scale(name, state.sets.of(name), study.settings, _SET_OR_REFIT)
@@ -145,14 +152,15 @@ def _resolve_slides(study: Study, inventory: Inventory, whole: bool) -> StudySta
                 continue
             for asset in step.assets:
                 _add_recipe(study, state.stains[name], asset)
-                is_used = asset.name not in state.unused
                 for slide in slides:
-                    if asset.checks:
+                    if asset.name in state.unused:
+                        slide.skipped.add(asset.name)
+                    elif asset.checks:
                         _resolve_checks(slide, step, asset)
-                    elif is_used and asset.applies(slide.entry) and not asset.is_lacking_in(slide):
+                    elif asset.applies(slide.entry) and not asset.is_lacking_in(slide):
                         _resolve_asset(slide, step, asset)
                     else:
-                        slide.skipped.add(asset.name)
+                        _skip(slide, asset.name)
     return state
 
 
@@ -183,6 +191,14 @@ def _resolve_asset(slide: SlideState, step: SlideStep, asset: SlideAsset) -> Non
         inputs += [] if stain.is_format_1 else [asset.since_format_2(slide)]
         slide.fingerprints[name] = fingerprint(stain.recipes[name], *inputs)
     _look_up(slide, step, name, slide.noted)
+
+
+def _skip(slide: SlideState, name: str) -> None:
+    """Dagster is told so, or the partition would be missing for ever."""
+    slide.skipped.add(name)
+    if not slide.entry.waiting and slide.ledger.reported.get(name) != NOTHING:
+        slide.due.append(name)
+        slide.can_wait.add(name)
 
 
 def _resolve_checks(slide: SlideState, step: SlideStep, asset: SlideAsset) -> None:
@@ -238,6 +254,9 @@ def _resolve_model(
         for s in slides
         if not step.is_lacking_in(s) and not any(name in s.errors for name in needs)
     ]
+    finished = all(name in slide.receipts for slide in hopeful for name in needs)
+    if hopeful and (not step.learns_from_slides or (finished and not state.inventory.waiting)):
+        stain.usable[step.name] = hopeful
     pinned = models.pinned.get(step.name)
     if model_id := pinned or models.chosen.get(step.name, {}).get(stain.recipes[step.name]):
         ModelShelf(state.study.root).require(step.name, model_id)
@@ -245,16 +264,13 @@ def _resolve_model(
         if pinned or not (whole and _is_outgrown(models.cards[model_id], len(hopeful))):
             stain.models[step.name] = models.cards[model_id]
             return
-    finished = all(name in slide.receipts for slide in hopeful for name in needs)
-    if step.learns_from_slides and (state.inventory.waiting or not finished):
-        return
-    if whole and hopeful:
+    if whole and step.name in stain.usable:
         failure = state.store.receipt(step.name, inputs := fit_inputs(stain, step, hopeful))
         if failure and failure.error:
             stain.refusals[step.name] = inputs
             (stain.absent if failure.empty else stain.failures)[step.name] = failure.error
         else:
-            stain.due[step.name] = hopeful
+            stain.due.append(step.name)
 
 
 def _is_outgrown(card: ModelCard, slides: int) -> bool:

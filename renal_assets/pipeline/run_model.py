@@ -11,7 +11,7 @@ from renal_assets.pipeline.resolve import SETTLED_SLIDES, fit_inputs, resolve_st
 from renal_assets.results.models import FORMAT, ModelCard, ModelShelf, model_bytes, utc_now
 from renal_assets.results.software import software
 from renal_assets.results.store import Receipt, Store
-from renal_assets.steps.declarations import REFERENCE_COHORT, ModelStep
+from renal_assets.steps.declarations import REFERENCE_COHORT, Fit, ModelStep
 from renal_assets.steps.inventory import Inventory
 from renal_assets.steps.state import SlideState, StudyState
 from renal_assets.study.folder import Study
@@ -26,10 +26,10 @@ def run_model_step(study: Study, step: ModelStep) -> StudyState:
         for name, stain in state.stains.items():
             if step.name in stain.due:
                 try:
-                    _fit(state, name, step, stain.due[step.name])
+                    _adopt(state, step, {name: _fit(state, name, step, stain.usable[step.name])})
                 except BadInputError as error:
                     refusal = Receipt(error=str(error), empty=isinstance(error, NothingToFitError))
-                    inputs = fit_inputs(stain, step, stain.due[step.name])
+                    inputs = fit_inputs(stain, step, stain.usable[step.name])
                     with state.store.draft() as folder:
                         state.store.publish(folder, step.name, inputs, refusal)
                     state.store.note_change()
@@ -48,26 +48,31 @@ def request_refit(
             sets.of(stain).pinned.pop(REFERENCE_COHORT, None)
 
 
-def train_model(study: Study, step: ModelStep) -> None:
-    """Teach `step` in each stain that has something to learn from. Till then the old one stands."""
+def refit_model(study: Study, step: ModelStep) -> None:
+    """Fit or train `step` anew. The old models stand until every stain has its new one."""
     with Store(study.root).lock("fit"):
-        state, taught, refusals = resolve_study(study), False, []
+        state, cards, refusals = resolve_study(study), {}, []
         for name, stain in state.stains.items():
-            slides = [s for s in state.slides.values() if s.stain is stain]
-            if any(s.entry.waiting or "slide_scan" in s.due for s in slides):
-                raise NotReadyError("Training waits until every slide has been scanned.")
+            own, slides = state.slides_of(name), stain.usable.get(step.name, [])
+            if step.train:
+                slides = [slide for slide in own if "slide_scan" in slide.receipts]
+                is_early = any(s.entry.waiting or "slide_scan" in s.due for s in own)
+            else:
+                is_early = not slides and any(slide.status == "pending" for slide in own)
+            if is_early:
+                raise NotReadyError("A refit waits until every slide is ready for it.")
             try:
-                _fit(
-                    state, name, step, [s for s in slides if "slide_scan" in s.receipts], train=True
-                )
-                taught = True
+                if slides:
+                    cards[name] = _fit(state, name, step, slides, step.train)
             except BadInputError as error:
                 refusals.append(f"{name}: {error}")
-        if not taught:
-            raise StudyError("\n".join(refusals))
+        if not cards:
+            raise StudyError("\n".join(refusals) or f"No slide has anything to fit {step.name} on.")
         for refusal in refusals:
             _LOG.warning(refusal)
-        shutil.rmtree(state.store.root / "checkpoints", ignore_errors=True)
+        _adopt(state, step, cards)
+        if step.train:
+            shutil.rmtree(state.store.root / "checkpoints", ignore_errors=True)
 
 
 def _fit(
@@ -75,19 +80,19 @@ def _fit(
     stain_name: str,
     step: ModelStep,
     slides: list[SlideState],
-    train: bool = False,
-) -> None:
+    fit: Fit | None = None,
+) -> ModelCard:
     stain, store, shelf = state.stains[stain_name], state.store, ModelShelf(state.study.root)
     # By content, so that names and the order of arrival play no part in the fit.
     slides = sorted(slides, key=lambda slide: slide.digest or "")
     used = [slide.digest for slide in slides] if step.learns_from_slides else []
     with store.draft() as folder:
-        model = (step.train if train and step.train else step.fit)(state.study, slides, folder)
+        model = (fit or step.fit)(state.study, slides, folder)
         settings = stain.settings[step.name] | model.facts.get("training", {})
         model = replace(model, facts={"slides": used} | model.facts | {"settings": settings})
         model_id = shelf.save(step.name, model_bytes(model))
         store.publish(folder, step.name, model_id, Receipt())
-    card = ModelCard(
+    return ModelCard(
         model_id=model_id,
         kind=step.name,
         n_slides=len(model.facts["slides"]),
@@ -100,10 +105,20 @@ def _fit(
         links=model.links,
         format=FORMAT,
     )
-    with shelf.editing() as sets:
-        sets.methods = sets.methods or steps_of(state.study).scoring_methods
-        models = sets.of(stain_name)
-        models.cards.setdefault(model_id, card)
-        if models.pinned.pop(step.name, None):
-            models.pinned.pop(REFERENCE_COHORT, None)
-        models.chosen.setdefault(step.name, {})[stain.recipes[step.name]] = model_id
+
+
+def _adopt(state: StudyState, step: ModelStep, cards: dict[str, ModelCard]) -> None:
+    """A pinned model that follows this one would be on another scale now, so it is released."""
+    steps = steps_of(state.study)
+    later = [
+        s.name for s in steps.models if not step.train and step.name in steps.upstream([s.name])
+    ]
+    with ModelShelf(state.study.root).editing() as sets:
+        sets.methods = sets.methods or steps.scoring_methods
+        for name, card in cards.items():
+            (models := sets.of(name)).cards.setdefault(card.model_id, card)
+            if (replaced := models.pinned.pop(step.name, None)) and replaced != card.model_id:
+                for kind in (REFERENCE_COHORT, *later):
+                    models.pinned.pop(kind, None)
+            recipe = state.stains[name].recipes[step.name]
+            models.chosen.setdefault(step.name, {})[recipe] = card.model_id

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from renal_assets.errors import BadInputError, NotReadyError, StudyError
-from renal_assets.pipeline.resolve import attempt_inputs, resolve_slide
+from renal_assets.pipeline.resolve import attempt_inputs, resolve_slide, resolve_study
 from renal_assets.results.fingerprints import files_digest, fingerprint
 from renal_assets.results.ledger import Attempts, editing_ledger
 from renal_assets.results.store import Receipt, Store
 from renal_assets.steps.checks import READINGS, Reading, Readings
-from renal_assets.steps.declarations import INVENTORY, SlideAsset, SlideStep
+from renal_assets.steps.declarations import INVENTORY, NOTHING, SlideAsset, SlideStep
 from renal_assets.steps.inventory import is_unchanged
 from renal_assets.steps.state import SlideState
 from renal_assets.study.discovery import parts_of
@@ -38,7 +38,7 @@ def run_slide_step(
     store = Store(study.root)
     with store.lock(f"slide-{fingerprint(slide_id)}"):
         slide = resolve_slide(study, slide_id)
-        if slide.entry.details.exclude:
+        if slide.entry.details.is_set_aside:
             return []
         if slide.entry.waiting:
             raise NotReadyError("The slide is still being copied.")
@@ -46,6 +46,8 @@ def run_slide_step(
             if slide.digest is None and INVENTORY in step.assets[0].needs:
                 _hash(slide)
                 slide = resolve_slide(study, slide_id)
+            if _depends_on_other_slides(slide, step):
+                slide = resolve_study(study).slides[slide_id]
             assets = [asset for asset in step.assets if asset.name in set(wanted) - slide.skipped]
             _require_inputs(slide, assets)
             found = {asset.name: slide.fingerprints[asset.name] for asset in assets}
@@ -60,6 +62,12 @@ def run_slide_step(
             for name, key in found.items()
             if (receipt := store.receipt(name, key))
         ]
+        nothing = Receipt(facts={"result": "nothing to score"}, empty=True)
+        results += [
+            StepResult(name, NOTHING, nothing, store.folder(name, NOTHING), reused=True)
+            for name in (asset.name for asset in step.assets)
+            if name in slide.skipped and name in wanted
+        ]
         for result in (result for result in results if (result.folder / READINGS).exists()):
             readings = (slide.result(result.asset) / READINGS).read_bytes()
             result.readings.update(Readings.validate_json(readings))
@@ -69,6 +77,13 @@ def run_slide_step(
             if slide.entry.annotation and slide.digest and "slide_scan" in slide.receipts:
                 ledger.drawn_on.setdefault(slide.entry.annotation.version, slide.digest)
     return results
+
+
+def _depends_on_other_slides(slide: SlideState, step: SlideStep) -> bool:
+    """Only the whole study tells that a model is outgrown, or that none can be fitted."""
+    if step.assets[0].checks:
+        return any(card.provisional for card in slide.stain.models.values())
+    return step.assets[0].name not in slide.skipped | slide.stain.recipes.keys()
 
 
 def _hash(slide: SlideState) -> None:

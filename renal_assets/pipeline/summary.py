@@ -68,6 +68,8 @@ def _why(slide: SlideState) -> str | None:
         return "Excluded in slides.csv."
     if slide.status != "pending":
         return slide.error
+    if slide.entry.details.awaits_row:
+        return "Waits for a row in slides.csv to give its stain."
     if slide.entry.waiting:
         return "Still being copied. Run again when it has arrived."
     if slide.due:

@@ -12,7 +12,7 @@ from renal_assets.results.store import Receipt, Store
 
 COHORT = None
 """In place of a slide id: the ledger of the steps that span the study."""
-_DIED = "The process died, perhaps for lack of memory."
+_DIED = "The process died or hung, perhaps for lack of memory or on a share that does not answer."
 
 
 class Attempts(BaseModel):
@@ -31,6 +31,7 @@ class Ledger(BaseModel):
         digest: The content of the files that had `signature`; for the cohort, the snapshot's.
         receipts: Copies of those of the `reported` results, so that planning reads one file.
         drawn_on: For each version of the slide's outlines, the digest that it was first seen with.
+        problem: For the cohort: why the last look at the study's folder failed.
     """
 
     signature: str | None = None
@@ -39,6 +40,7 @@ class Ledger(BaseModel):
     receipts: dict[str, Receipt] = Field(default_factory=dict)
     attempts: dict[str, Attempts] = Field(default_factory=dict)
     drawn_on: dict[str, str] = Field(default_factory=dict)
+    problem: str | None = None
 
 
 def read_ledger(store: Store, slide_id: str | None) -> Ledger:
@@ -53,6 +55,15 @@ def editing_ledger(store: Store, slide_id: str | None) -> Iterator[Ledger]:
         write_record(_path(store, slide_id), ledger)
     if slide_id is not COHORT:
         store.note_change()
+
+
+def forget_reported(store: Store) -> None:
+    """For a new history, which must be told of every result again."""
+    with store.lock("ledgers"):
+        for path in store.root.glob("ledgers/*.json"):
+            if ledger := read_record(path, Ledger):
+                write_record(path, ledger.model_copy(update={"reported": {}, "problem": None}))
+    store.note_change()
 
 
 def _path(store: Store, slide_id: str | None) -> Path:

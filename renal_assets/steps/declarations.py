@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from renal_assets.statistics.intervals import Estimate
 
 INVENTORY = "slide_inventory"
+NOTHING = "nothing"
+"""In place of a fingerprint: there is nothing to make the asset from."""
 REFERENCE_COHORT = "reference_cohort"
 """A kind of model that no step fits: the outcome models and quantiles of an imported file."""
 Pooled = tuple[dict[str, "Estimate"], int]
@@ -103,6 +105,7 @@ class SlideAsset(Asset):
         return SlideStep((self,), run, uses_accelerator)
 
 
+Fit = Callable[[Study, Sequence[SlideState], Path], Model]
 SlideRun = Callable[[SlideState, Mapping[str, Path]], dict[str, Receipt]]
 
 
@@ -134,8 +137,8 @@ class ModelStep(Asset):
         shapes_embeddings: A plain `renal refit` keeps such a model.
     """
 
-    fit: Callable[[Study, Sequence[SlideState], Path], Model]
-    train: Callable[[Study, Sequence[SlideState], Path], Model] | None = None
+    fit: Fit
+    train: Fit | None = None
     predict: Callable[[Model, NDArray[np.float32]], NDArray[np.intp]] | None = None
     learns_from_slides: bool = True
     shapes_embeddings: bool = False

@@ -25,6 +25,7 @@ from renal_assets.study.folder import Study
 from renal_assets.study.identifiers import IdMatcher
 from renal_assets.study.names import Name, read_names
 from renal_assets.study.slide_list import SlideDetails, read_slide_list
+from renal_assets.study.stains import UNSPECIFIED
 
 _SECOND_LOOK_SECONDS = 1.0
 _MAX_CLASSES_SHOWN = 10
@@ -81,7 +82,11 @@ class Inventory(BaseModel):
 
     @property
     def stains(self) -> set[str]:
-        return {entry.details.stain for entry in self.slides.values() if not entry.details.exclude}
+        return {e.details.stain for e in self.slides.values() if not e.details.is_set_aside}
+
+    @property
+    def awaiting_rows(self) -> list[str]:
+        return [slide_id for slide_id, entry in self.slides.items() if entry.details.awaits_row]
 
     @property
     def waiting(self) -> list[str]:
@@ -111,6 +116,9 @@ def take_inventory(study: Study) -> Inventory:
         annotations.setdefault(matcher.match(name), []).extend(paths)
     notices += [f"{printable(path.name)} annotates no slide." for path in annotations.get(None, [])]
     before = inventory.slides if (inventory := published_inventory(study)) else {}
+    for name in before.keys() & details.keys():
+        if before[name].details.stain == UNSPECIFIED and not before[name].details.is_set_aside:
+            details[name].awaits_row = False  # it has its scores, and keeps them
     crops = find_crop_folders(study.root)
     entries = {
         name: _entry(
@@ -123,9 +131,10 @@ def take_inventory(study: Study) -> Inventory:
         )
         for name, paths in slides.items()
     }
-    if all(e.is_only_crops for e in entries.values()) > all(
-        e.is_only_crops for e in before.values()
-    ):
+    had_slides, has_slides = (
+        any(not e.is_only_crops for e in own.values()) for own in (before, entries)
+    )
+    if had_slides and not has_slides:
         raise StudyError(
             f"There are no slides in {study.root / 'slides'} any more. Mount the share. "
             "If they are gone for good, delete results/inventory.json."
@@ -134,6 +143,8 @@ def take_inventory(study: Study) -> Inventory:
     doubtful = [study.root / e.path for n, e in before.items() if e.signature and n not in readable]
     require_mounted([path for path in doubtful if not path.exists()])
     notices += _unknown_classes(entries)
+    if unlisted := sum(row.awaits_row for row in details.values()):
+        notices.append(f"Slides that wait for a row in slides.csv to give their stain: {unlisted}.")
     known = {"", *(entry.signature for entry in before.values())}
     fresh = [entry for entry in entries.values() if entry.signature not in known]
     if fresh and study.settings.ingest.settle_seconds:
@@ -185,7 +196,7 @@ def _entry(
         entry.problem = f"The slide has {len(annotations)} annotation files. Keep one."
     if annotations and not annotations[0].exists():
         entry.problem = "The link to the slide's annotation file leads nowhere."
-    if entry.problem or details.exclude:
+    if entry.problem or details.is_set_aside:
         return entry
     try:
         parts = parts_of(paths[0])

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from renal_assets.results.fingerprints import fingerprint
 from renal_assets.results.ledger import Attempts, Ledger
 from renal_assets.results.models import Model, ModelCard, ModelSets, ModelShelf
 from renal_assets.results.store import Receipt, Store
@@ -29,7 +30,8 @@ class StainState:
         models: Those to work with now.
         recipes: For each asset whose models are known, a digest of its settings and models.
         settings: For the same assets, those settings in full.
-        due: For each model that can be fitted now, its usable slides.
+        usable: For each model whose slides are all ready, those.
+        due: The models to fit now.
         failures: Why a model cannot be fitted on today's slides.
         absent: Why today's slides hold too little for a model, which fails none of them.
         refusals: The fingerprint under which each failure or absence is recorded.
@@ -39,7 +41,8 @@ class StainState:
     models: dict[str, ModelCard] = field(default_factory=dict)
     recipes: dict[str, str] = field(default_factory=dict)
     settings: dict[str, dict[str, Any]] = field(default_factory=dict)
-    due: dict[str, list["SlideState"]] = field(default_factory=dict)
+    usable: dict[str, list["SlideState"]] = field(default_factory=dict)
+    due: list[str] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
     absent: dict[str, str] = field(default_factory=dict)
     refusals: dict[str, str] = field(default_factory=dict)
@@ -100,8 +103,8 @@ class SlideState:
 
     @property
     def status(self) -> Status:
-        if self.entry.details.exclude:
-            return "excluded"
+        if self.entry.details.is_set_aside:
+            return "excluded" if self.entry.details.exclude else "pending"
         if self.errors:
             return "failed"
         return "ok" if self.complete and not self.entry.waiting else "pending"
@@ -147,6 +150,12 @@ class StudyState:
 
     def slides_of(self, stain: str) -> list[SlideState]:
         return [slide for slide in self.slides.values() if slide.stain is self.stains[stain]]
+
+    def models_of_kind(self, kind: str) -> dict[str, ModelCard]:
+        return {name: own.models[kind] for name, own in self.stains.items() if kind in own.models}
+
+    def version_of(self, kind: str) -> str:
+        return fingerprint({s: card.model_id for s, card in self.models_of_kind(kind).items()})
 
     def why_tables_wait(self) -> str | None:
         """Set while a stain is between two sets of models, when the tables keep the old set."""

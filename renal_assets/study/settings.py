@@ -150,6 +150,9 @@ class Compute(Section):
     )
     scheduler: str = Field("", description="a Dask scheduler's address; empty uses local threads")
     slides_in_flight: int = Field(4, ge=1, le=64, description="that `renal run` keeps on a cluster")
+    hung_minutes: float | None = Field(
+        None, gt=0, description="idle so long, a run is ended; unset, 5, or a day on a cluster"
+    )
 
 
 class Settings(Section):

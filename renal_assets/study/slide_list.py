@@ -33,7 +33,10 @@ HEADERS = {
 
 
 class SlideDetails(BaseModel):
-    """A slide's row. A biopsy is known by `patient_id` and `biopsy_id` together."""
+    """A slide's row. A biopsy is known by `patient_id` and `biopsy_id` together.
+
+    A slide that `awaits_row` is not in a list that gives stains, so its own is not known.
+    """
 
     patient_id: str | None
     biopsy_id: str
@@ -43,6 +46,11 @@ class SlideDetails(BaseModel):
     site: str | None = None
     scanner: str | None = None
     exclude: bool = False
+    awaits_row: bool = False
+
+    @property
+    def is_set_aside(self) -> bool:
+        return self.exclude or self.awaits_row
 
 
 def read_slide_list(
@@ -65,7 +73,8 @@ def read_slide_list(
         for text in (cell or "" for cell in typed)
     ]
     listed: dict[str, SlideDetails] = {}
-    for index, (name, row) in enumerate(zip(names, _rows(sheet, names, date_order), strict=True)):
+    rows = _rows(sheet, names, date_order)
+    for index, (name, row) in enumerate(zip(names, rows, strict=True)):
         if name not in slide_ids:
             notices.append(f"{sheet.name}, row {sheet.row_numbers[index]}: no such slide file.")
         elif listed.setdefault(name, row) != row:
@@ -73,7 +82,8 @@ def read_slide_list(
                 f"{sheet.where(index, 'slide_id')}: an earlier row says otherwise of this slide. "
                 "Keep one."
             )
-    unlisted = {name: SlideDetails(patient_id=None, biopsy_id=name) for name in slide_ids}
+    awaits = bool(sheet.find(HEADERS["stain"])) and {row.stain for row in rows} != {UNSPECIFIED}
+    unlisted = {n: SlideDetails(patient_id=None, biopsy_id=n, awaits_row=awaits) for n in slide_ids}
     return unlisted | listed, notices
 
 

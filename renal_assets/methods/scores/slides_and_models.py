@@ -31,7 +31,7 @@ def slide_rows(steps: StepList, state: StudyState) -> list[dict[str, Any]]:
     """The rows of the slides table."""
     rows, flagged = [], {"duplicate": {*duplicates(state)}, "no_patient": {*without_patient(state)}}
     for name, slide in state.slides.items():
-        row = slide.entry.details.model_dump(exclude={"exclude"})
+        row = slide.entry.details.model_dump(exclude={"exclude", "awaits_row"})
         row |= {"slide_id": name, "path": slide.entry.path, "status": slide.status}
         row |= {"error": slide.error, "drift": drift_of(slide)}
         row["flags"] = ", ".join(slide.flags + [f for f in flagged if name in flagged[f]]) or None
