@@ -12,6 +12,7 @@ from typing import Any
 import dagster as dg
 
 from renal_assets.defs.build import build_definitions
+from renal_assets.defs.connections import keeping_connections
 from renal_assets.defs.instance import live_runs, open_instance
 from renal_assets.defs.inventory_asset import sync_partitions
 from renal_assets.defs.jobs import run_request
@@ -49,7 +50,7 @@ class Launcher:
         """
         request = run_request(self._steps, task)
         self._store.require_room()
-        with self._store.explaining_errors():
+        with self._store.explaining_errors(), keeping_connections():
             result = self._definitions.resolve_job_def(request.job_name or "").execute_in_process(
                 run_config={**_QUIET, **request.run_config},
                 instance=self._instance,
