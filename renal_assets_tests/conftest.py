@@ -2,37 +2,40 @@ import shutil
 
 import pytest
 
-from renal_assets_tests.support import SETTINGS, put_slide, renal
+from renal_assets_tests.support import ONLY_TOY, SETTINGS, TOY_SETTINGS, new_study, renal
 
-SLOWEST = ("report", "structures", "survival", "statistics", "glomeruli", "tissue_model", "daemon")
+FIRST = ("report", "ui", "glomeruli", "structures", "tissue_model", "statistics", "failures")
+FIRST += ("releases", "changes", "models", "cluster", "definitions", "model_transfer", "survival")
 
 
 def pytest_collection_modifyitems(items):
     """Long files start first, so that neither core is left waiting for the other at the end."""
-    places = {f"test_{name}": place for place, name in enumerate(SLOWEST)}
+    places = {f"test_{name}": place for place, name in enumerate(FIRST)}
     items.sort(key=lambda item: (places.get(item.path.stem, len(places)), item.path))
 
 
 @pytest.fixture(scope="session")
 def fitted_study(tmp_path_factory):
-    """Three synthetic slides, a to c, scored. They are links, so that a copy hashes nothing."""
-    archive, root = tmp_path_factory.mktemp("archive"), tmp_path_factory.mktemp("fitted")
-    (root / "slides").mkdir()
-    (root / "study.toml").write_text(SETTINGS)
-    for seed, name in enumerate("abc"):
-        put_slide(archive / f"{name}.tif", seed, fibrosis=0.15 + 0.3 * seed)
-        (root / "slides" / f"{name}.tif").symlink_to(archive / f"{name}.tif")
+    """Three synthetic slides, a to c, with their words."""
+    root = new_study(tmp_path_factory.mktemp("fitted"), SETTINGS, slides="abc")
+    assert renal("run", root) == 0
+    return root
+
+
+@pytest.fixture(scope="session")
+def fitted_toy(tmp_path_factory):
+    """The same slides, scored by the toy method alone."""
+    root = new_study(tmp_path_factory.mktemp("toy"), TOY_SETTINGS, ONLY_TOY, "abc")
     assert renal("run", root) == 0
     return root
 
 
 @pytest.fixture
 def study(fitted_study, tmp_path):
-    """A copy of the fitted study to change, in a folder with an awkward name."""
+    """A copy to change, in a folder with an awkward name."""
     return shutil.copytree(fitted_study, tmp_path / "it's a [study]", symlinks=True)
 
 
 @pytest.fixture
-def without_figures(monkeypatch):
-    """For tests of what is redone and when. Drawing would take an eighth of their time."""
-    monkeypatch.setattr("renal_assets.report.drawing.Figures.add", lambda *_: None)
+def toy(fitted_toy, tmp_path):
+    return shutil.copytree(fitted_toy, tmp_path / "it's a [toy]", symlinks=True)

@@ -1,38 +1,76 @@
 """Small synthetic studies, and ways to drive and inspect them."""
 
 import json
+import os
+import socket
+import sys
 import threading
+import time
 from pathlib import Path
 
 import dagster as dg
 import pytest
 
 from renal_assets.cli.main import main
+from renal_assets.defs.connections import keeping_connections
 from renal_assets.defs.instance import open_instance
 from renal_assets.demo.biopsy import draw_biopsy, write_slide
 from renal_assets.errors import StudyError
 from renal_assets.imaging.classes import GLOMERULI
+from renal_assets.pipeline.catalog import CATALOG
 from renal_assets.results.query import query
 from renal_assets.results.store import Store
 from renal_assets.study.annotations.geojson import qupath_feature, write_geojson
+from renal_assets.study.folder import Study
 
 REPOSITORY = Path(__file__).parents[1]
 ALL_TISSUE = "[cortex]\nestimate = false\n"  # the tissue model knows no drawings
 SETTINGS = "methods = ['words']\n[tiles]\nsize = 64\nmpp = 1.0\n"
 SETTINGS += f"[words]\nk = 4\n{ALL_TISSUE}[ingest]\nsettle_seconds = 0\n"
-SLIDE_ASSETS = {
-    "slide_scan",
-    "normalized_tiles",
-    "tile_embeddings",
-    "tile_words",
-    "segmentation",
-    "structures",
-    "cortex",
-    "slide_view",
-}
+SLIDE_ASSETS = {"slide_scan", "segmentation", "structures", "cortex", "slide_quality"}
+SLIDE_ASSETS |= {"normalized_tiles", "tile_embeddings", "tile_words"}
+WORD_ASSETS = {"normalized_tiles", "tile_embeddings", "tile_words", "slide_quality"}
+TOY_ASSETS = {"slide_scan", "toy_shades", "toy_counts", "slide_quality"}
+
+TOY = "renal_assets_tests.toy"
+WITHOUT_REPORT = tuple(name for name in CATALOG if not name.endswith("report"))
+PLAIN_REPORT = (*WITHOUT_REPORT, "renal_assets_tests.plain_report")
+ONLY_TOY = (CATALOG[0], TOY, "renal_assets.methods.scores", "renal_assets.methods.clinical")
+TOY_SETTINGS = "[words]\nk = 4\n[ingest]\nsettle_seconds = 0\n"
 
 
-WORD_ASSETS = {"normalized_tiles", "tile_embeddings", "tile_words"}
+def use_catalog(study, catalog):
+    """For `renal` below. A study that names none gets no report, which is slow to draw."""
+    (study / "catalog.txt").write_text(" ".join(catalog))
+
+
+def catalog_of(study):
+    named = Path(study, "catalog.txt")
+    return named.read_text() if named.exists() else " ".join(WITHOUT_REPORT)
+
+
+def opened(study):
+    return Study.open(study, catalog_of(study).split())
+
+
+def environment(study):
+    return os.environ | {"RENAL_CATALOG": catalog_of(study), "PYTHONPATH": str(REPOSITORY)}
+
+
+def new_study(root, settings, catalog=WITHOUT_REPORT, slides=""):
+    """The slides are links, so that a copy of the study hashes nothing."""
+    (root / "slides").mkdir(parents=True, exist_ok=True)
+    (root / "study.toml").write_text(settings)
+    use_catalog(root, catalog)
+    for seed, name in enumerate(slides):
+        link_slide(root, name, seed, fibrosis=0.15 + 0.3 * seed)
+    return root
+
+
+def link_slide(study, name, seed, fibrosis=0.4):
+    (archive := study.with_name(f"{study.name}-archive")).mkdir(exist_ok=True)
+    put_slide(archive / f"{name}.tif", seed, fibrosis)
+    (study / "slides" / f"{name}.tif").symlink_to(archive / f"{name}.tif")
 
 
 def shared(path):
@@ -64,7 +102,9 @@ def put_annotated(study, name, seed, structures=GLOMERULI):
 
 def renal(*arguments):
     """Run a command in this process, and give its exit code."""
-    with pytest.raises(SystemExit) as ended:
+    study = next(argument for argument in arguments if isinstance(argument, Path))
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as ended:  # noqa: PT012
+        patch.setenv("RENAL_CATALOG", catalog_of(study))
         main([str(argument) for argument in arguments])
     return ended.value.code
 
@@ -121,7 +161,7 @@ class EventLog:
 
     def new(self, computed_only=False):
         """A set of (asset, slide or None)."""
-        with instance_of(self.study) as instance:
+        with instance_of(self.study) as instance, keeping_connections():
             records = [
                 record
                 for key in instance.all_asset_keys()
@@ -147,23 +187,30 @@ def for_slides(assets, slides):
 def published(study):
     """A mark of each slide's published results, which changes if one is made again."""
     receipts = (
-        path for a in SLIDE_ASSETS for path in study.glob(f"results/steps/{a}/*/receipt.json")
+        path
+        for a in SLIDE_ASSETS | TOY_ASSETS
+        for path in study.glob(f"results/steps/{a}/*/receipt.json")
     )
     return {path: path.stat().st_mtime_ns for path in receipts}
 
 
 class Watcher(list):
-    """An analyst who reads the scores again and again, and keeps each version seen."""
+    """An analyst who reads the scores again and again, and keeps each new version."""
 
     def __init__(self, study):
         self.study, self.done = study, threading.Event()
 
     def read(self):
-        while not self.done.wait(0.3):
+        is_last = False
+        while not is_last:
+            is_last = self.done.is_set()
             try:
-                self.append(scores(self.study))
+                found = scores(self.study)
             except StudyError as error:
-                self.append(error)
+                found = error
+            if [found] != self[-1:]:
+                self.append(found)
+            self.done.wait(0.3)
 
     def __enter__(self):
         self.thread = threading.Thread(target=self.read)
@@ -173,3 +220,33 @@ class Watcher(list):
     def __exit__(self, *_):
         self.done.set()
         self.thread.join()
+
+
+def failed_checks(study):
+    """By check and slide, the metadata of those whose last evaluation failed."""
+    with instance_of(study) as instance, keeping_connections():
+        evaluations = [
+            entry.dagster_event.event_specific_data
+            for run in instance.get_runs(ascending=True)
+            for entry in instance.all_logs(run.run_id, dg.DagsterEventType.ASSET_CHECK_EVALUATION)
+        ]
+    last = {(one.check_name, one.partition): one for one in evaluations}
+    return {
+        key: {name: entry.value for name, entry in one.metadata.items()}
+        for key, one in last.items()
+        if not one.passed
+    }
+
+
+def wait_for(condition, log, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, log.read_text()[-5000:]
+        time.sleep(0.3)
+
+
+def ui_command(study):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    options = ["--port", str(port), "--allow-host", "renal.example"]
+    return [sys.executable, "-m", "renal_assets", "ui", study, *options], port

@@ -18,8 +18,8 @@ from renal_assets.pipeline.resolve import resolve_study
 from renal_assets.results.fingerprints import files_digest, fingerprint
 from renal_assets.study.annotations.geojson import qupath_feature, write_geojson
 from renal_assets.study.annotations.outlines import read_outlines
-from renal_assets.study.folder import Study
 from renal_assets_tests.support import SLIDE_ASSETS as MADE
+from renal_assets_tests.support import opened
 
 seeded = settings(
     derandomize=True,
@@ -121,15 +121,19 @@ def test_any_json_gives_valid_outlines_or_a_message(tmp_path, document, kind):
 
 
 @seeded
-@given(st.sets(st.tuples(st.sampled_from("abc"), st.sampled_from(sorted(MADE)))))
+@given(
+    st.sets(st.tuples(st.sampled_from("abc"), st.sampled_from(sorted(MADE - {"slide_quality"}))))
+)
 def test_the_planner_asks_for_exactly_what_is_missing_in_an_order_that_can_run(study, lost):
-    state = resolve_study(Study.open(study), afresh=True)
+    state = resolve_study(opened(study), afresh=True)
     folders = [state.slides[slide].result(asset) for slide, asset in lost]
     for folder in folders:
         folder.rename(folder.with_suffix(".away"))
-    tasks = plan(resolve_study(Study.open(study), afresh=True), retry_before=0)
+    tasks = plan(resolve_study(opened(study), afresh=True), retry_before=0)
     for folder in folders:
         folder.with_suffix(".away").rename(folder)
-    assert {(task.slide_id, asset) for task in tasks for asset in task.assets} == lost
+    read = step_list().assets["slide_quality"].needs
+    checked = {(slide, "slide_quality") for slide, asset in lost if asset in read}
+    assert {(task.slide_id, asset) for task in tasks for asset in task.assets} == lost | checked
     order = [asset.name for asset in step_list().slide_assets]
     assert all(list(task.assets) == sorted(task.assets, key=order.index) for task in tasks)

@@ -94,6 +94,5 @@ def check_result(
         asset_key=asset,
         check_name=check.name,
         severity=dg.AssetCheckSeverity(severity),
-        description=f"{reading.detail} {check.cause}".strip() if reading.failed else None,
         metadata=metadata,
     )

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from dagster._core.workspace import context
+from dagster._daemon import controller
 from dagster_webserver import cli
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Mount, Route
@@ -28,7 +29,7 @@ from renal_assets.results.files import is_locked
 from renal_assets.results.store import Store
 from renal_assets.study.folder import Study
 
-_HOST, _CODE = "127.0.0.1", ["-m", "renal_assets.definitions", "--code-server-log-level", "warning"]
+_HOST, _CODE = "127.0.0.1", ["-m", "renal_assets.definitions", "--code-server-log-level", "error"]
 _RESTART_SECONDS, _GRACE_SECONDS = 5, 30
 
 
@@ -109,6 +110,7 @@ def _daemon() -> None:
             os._exit(1)
 
     threading.Thread(target=end_with_parent, daemon=True).start()
+    vars(controller)["DEFAULT_DAEMON_INTERVAL_SECONDS"] = 3  # or a backfill waits 30 at each end
     [program] = metadata.entry_points(group="console_scripts", name="dagster-daemon")
     sys.argv = [program.name, "run", *_CODE, "--log-level", "warning"]
     program.load()()

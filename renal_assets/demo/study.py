@@ -10,7 +10,7 @@ from renal_assets.errors import StudyError
 from renal_assets.imaging.classes import CORTEX, GLOMERULI, PRESERVED, SCARRED
 from renal_assets.study.annotations.geojson import qupath_feature, write_geojson
 
-PATIENTS, _GLOMERULI = 24, 8
+PATIENTS = 24
 OUTLINED = (*GLOMERULI, CORTEX, PRESERVED, SCARRED)
 """The tissue model knows real kidney, not drawings."""
 _SETTINGS = f"""# Smaller than the defaults, so that the demo is quick.
@@ -35,7 +35,7 @@ The share of scar in each biopsy is in planted.csv, which the pipeline never rea
 """
 
 
-def make_demo_study(root: Path) -> None:
+def make_demo_study(root: Path, length_um: int = 1900, glomeruli: int = 8) -> None:
     """Write the study, or what is missing of it. Any other folder must be empty."""
     if root.exists() and any(root.iterdir()) and not (root / "SYNTHETIC.txt").exists():
         raise StudyError(f"{root} is not empty. Give the demo a new folder.")
@@ -49,7 +49,7 @@ def make_demo_study(root: Path) -> None:
     for number, scar in enumerate(random.permutation(np.linspace(0.05, 0.7, PATIENTS)), start=1):
         slide, patient = f"synthetic-{number:02}", {"patient_id": f"synthetic-patient-{number:02}"}
         if not (path := root / "slides" / f"{slide}.tif").exists():
-            pixels, outlines = draw_biopsy(scar, seed=number, glomeruli=_GLOMERULI)
+            pixels, outlines = draw_biopsy(scar, number, length_um, glomeruli=glomeruli)
             marked = [qupath_feature(g, n, (0, 0)) for n in OUTLINED for g in outlines.get(n, ())]
             write_geojson(root / "annotations" / f"{slide}.geojson", marked)
             write_slide(draft := path.with_suffix(".part"), pixels)

@@ -194,9 +194,14 @@ def _resolve_asset(slide: SlideState, step: SlideStep, asset: SlideAsset) -> Non
 
 
 def _skip(slide: SlideState, name: str) -> None:
-    """Dagster is told so, or the partition would be missing for ever."""
+    """Dagster is told so, once the models exist, or the partition would be missing for ever."""
     slide.skipped.add(name)
-    if not slide.entry.waiting and slide.ledger.reported.get(name) != NOTHING:
+    reported = slide.ledger.reported.get(name)
+    if (
+        reported != NOTHING
+        and (reported or name in slide.stain.recipes)
+        and not slide.entry.waiting
+    ):
         slide.due.append(name)
         slide.can_wait.add(name)
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from renal_assets.study.slide_list import read_slide_list
-from renal_assets_tests.support import put_slide, renal
+from renal_assets_tests.support import new_study, put_slide, renal
 
 
 def test_init_fills_in_a_pattern_and_overwrites_nothing(tmp_path, capsys):
@@ -48,8 +48,8 @@ def test_status_says_what_a_run_would_do_and_writes_nothing(study, capsys):
         ("json", json.dumps([{"t": "=1+1", "n": -0.5, "x": None}]) + "\n"),
     ],
 )
-def test_sql_formats(output, expected, fitted_study, capsys):
-    assert renal("sql", fitted_study, "SELECT '=1+1' t, -0.5 n, NULL x", "--format", output) == 0
+def test_sql_formats(output, expected, fitted_toy, capsys):
+    assert renal("sql", fitted_toy, "SELECT '=1+1' t, -0.5 n, NULL x", "--format", output) == 0
     assert capsys.readouterr().out == expected
 
 
@@ -60,6 +60,28 @@ def test_a_folder_that_is_no_study(command, tmp_path, capsys):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_demo_keeps_out_of_a_folder_in_use(study):
-    assert renal("demo", study) == 2
-    assert not (study / "SYNTHETIC.txt").exists()
+def test_the_demo_keeps_out_of_a_folder_in_use(toy):
+    assert renal("demo", toy) == 2
+    assert not (toy / "SYNTHETIC.txt").exists()
+
+
+def test_a_piped_run_says_a_line_for_each_round_and_for_each_flag(toy, capsys):
+    for number in range(8):
+        (toy / "slides" / f"twin{number}.tif").symlink_to(toy / "slides" / "a.tif")
+    assert renal("run", toy) == 0
+    shown, progress = capsys.readouterr()
+    assert "8 slides: slide_scan, toy_shades" in progress
+    assert "twin" not in progress
+    assert [line for line in shown.splitlines() if "twin" in line] == [
+        "flagged duplicate: a, twin0, twin1, twin2, twin3 and 4 more"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("methods", "message"),
+    [("['word']", "has no word, only words"), ("['spatial']", 'add "words"')],
+)
+def test_methods_that_cannot_be_had(methods, message, tmp_path, capsys):
+    (new_study(tmp_path, f"methods = {methods}") / "slides" / "a.svs").touch()
+    assert renal("status", tmp_path) == 2
+    assert message in capsys.readouterr().err

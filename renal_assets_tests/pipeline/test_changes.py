@@ -5,28 +5,28 @@ import shutil
 import threading
 import time
 
-import pytest
-
 from renal_assets.steps.inventory import take_inventory
-from renal_assets.study.folder import Study
 from renal_assets_tests.imaging import formats
 from renal_assets_tests.support import (
+    ONLY_TOY,
     SLIDE_ASSETS,
+    TOY_ASSETS,
     WORD_ASSETS,
     EventLog,
     annotate,
     edit,
+    failed_checks,
     for_slides,
     instance_of,
+    opened,
     put_slide,
     renal,
     rows,
     scores,
     small_core,
     statuses,
+    use_catalog,
 )
-
-pytestmark = pytest.mark.usefixtures("without_figures")
 
 
 def test_a_new_slide_takes_one_run_and_moves_no_other_score(study):
@@ -44,52 +44,52 @@ def test_a_new_slide_takes_one_run_and_moves_no_other_score(study):
     assert log.new() == set()
 
 
-def test_a_slide_replaced_put_back_and_removed(study):
-    before, log, path = scores(study), EventLog(study), study / "slides" / "b.tif"
+def test_a_slide_replaced_put_back_and_removed(toy):
+    before, log, path = scores(toy), EventLog(toy), toy / "slides" / "b.tif"
     original = path.resolve()
     put_slide(path, seed=9, fibrosis=0.9)
-    assert renal("run", study) == 0
-    assert log.new_for_slides(computed_only=True) == for_slides(SLIDE_ASSETS, "b")
-    assert {row[0] for row in set(scores(study)) ^ set(before)} == {"b"}
+    assert renal("run", toy) == 0
+    assert log.new_for_slides(computed_only=True) == for_slides(TOY_ASSETS, "b")
+    assert {row[0] for row in set(scores(toy)) ^ set(before)} == {"b"}
 
     shutil.copy(original, path)
-    assert renal("run", study) == 0
+    assert renal("run", toy) == 0
     assert log.new_for_slides(computed_only=True) == set()
-    assert scores(study) == before
+    assert scores(toy) == before
 
     path.unlink()
-    assert renal("run", study) == 0
-    assert scores(study) == [row for row in before if row[0] != "b"]
-    assert statuses(study) == {"a": "ok", "c": "ok"}
-    with instance_of(study) as instance:
+    assert renal("run", toy) == 0
+    assert scores(toy) == [row for row in before if row[0] != "b"]
+    assert statuses(toy) == {"a": "ok", "c": "ok"}
+    with instance_of(toy) as instance:
         assert instance.get_dynamic_partitions("slides") == ["a", "c"]
 
-    assert len(list(study.glob("results/steps/tile_words/*"))) == 4
-    models = sorted(study.glob("models/*/*"))
-    assert renal("prune", study) == 0
-    assert len(list(study.glob("results/steps/tile_words/*"))) == 2
-    assert sorted(study.glob("models/*/*")) == models
+    assert len(list(toy.glob("results/steps/toy_counts/*"))) == 4
+    models = sorted(toy.glob("models/*/*"))
+    assert renal("prune", toy) == 0
+    assert len(list(toy.glob("results/steps/toy_counts/*"))) == 2
+    assert sorted(toy.glob("models/*/*")) == models
     log.new()
-    assert renal("run", study) == 0
+    assert renal("run", toy) == 0
     assert log.new() == set()
 
 
-def test_a_swap_of_files_alike_in_size_and_date_is_noticed(study):
-    path = study / "slides" / "x.svs"
+def test_a_swap_of_files_alike_in_size_and_date_is_noticed(toy):
+    path = toy / "slides" / "x.svs"
     path.write_bytes(b"one slide")
-    first, stat = take_inventory(Study.open(study)).slides["x"], path.stat()
-    (study / "other").write_bytes(b"two slide")
-    (study / "other").replace(path)
+    first, stat = take_inventory(opened(toy)).slides["x"], path.stat()
+    (toy / "other").write_bytes(b"two slide")
+    (toy / "other").replace(path)
     os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
     assert path.stat().st_size == stat.st_size
-    assert take_inventory(Study.open(study)).slides["x"] != first
+    assert take_inventory(opened(toy)).slides["x"] != first
 
 
 def test_settings_redo_only_what_depends_on_them(study):
     before, log, toml = scores(study), EventLog(study), study / "study.toml"
     edit(toml, "k = 4", "k = 5")
     assert renal("run", study) == 0
-    assert log.new_for_slides() == for_slides(["tile_words"], "abc")
+    assert log.new_for_slides() == for_slides(["tile_words", "slide_quality"], "abc")
     assert rows(study, "SELECT k, active FROM models WHERE k > 0") == [(4, False), (5, True)]
 
     edit(toml, "k = 5", "k = 4")
@@ -103,9 +103,9 @@ def test_settings_redo_only_what_depends_on_them(study):
 
     edit(toml, "[words]", "[encoder]\nname = 'resnet18.a1_in1k'\n[words]")
     assert renal("run", study) == 0
-    assert log.new_for_slides() == for_slides(["tile_embeddings", "tile_words"], "abc")
+    assert log.new_for_slides() == for_slides(WORD_ASSETS - {"normalized_tiles"}, "abc")
 
-    edit(toml, "size = 64", "size = 96")
+    edit(toml, "size = 64", "size = 64\nmin_tissue = 0.9")
     assert renal("run", study) == 0
     assert log.new_for_slides() == for_slides(WORD_ASSETS, "abc")
 
@@ -125,19 +125,22 @@ def test_patients_and_stain_names_recompute_no_pixel(study):
 
     (study / "slides.csv").write_text("slide_id,patient_id,stain\na,Secret1,MT\nb,P2,mt\nc,P3,MT\n")
     assert renal("run", study) == 0
-    assert {asset for asset, _ in log.new_for_slides(computed_only=True)} <= {"tile_words"}
+    assert {asset for asset, _ in log.new_for_slides(computed_only=True)} <= {
+        "tile_words",
+        "slide_quality",
+    }
     assert rows(study, "SELECT DISTINCT stain FROM scores") == [("trichrome",)]
     logs = [path for path in (study / "results" / "dagster").rglob("*") if path.is_file()]
     assert not any(b"Secret1" in path.read_bytes() for path in logs)
 
 
-def test_each_stain_has_its_own_models_and_an_excluded_slide_no_scores(study):
-    (study / "slides.csv").write_text("slide_id,stain,exclude\na,PAS,\nb,HE,\nc,HE,yes\n")
-    assert renal("run", study) == 0
-    assert statuses(study) == {"a": "ok", "b": "ok", "c": "excluded"}
-    assert rows(
-        study, "SELECT count(DISTINCT model_id), count(DISTINCT biopsy_id) FROM scores"
-    ) == [(2, 2)]
+def test_each_stain_has_its_own_models_and_an_excluded_slide_no_scores(toy):
+    (toy / "slides.csv").write_text("slide_id,stain,exclude\na,PAS,\nb,HE,\nc,HE,yes\n")
+    assert renal("run", toy) == 0
+    assert statuses(toy) == {"a": "ok", "b": "ok", "c": "excluded"}
+    assert rows(toy, "SELECT count(DISTINCT model_id), count(DISTINCT biopsy_id) FROM scores") == [
+        (2, 2)
+    ]
 
 
 def test_cortex_recounts_and_ignore_rescans(study):
@@ -148,7 +151,9 @@ def test_cortex_recounts_and_ignore_rescans(study):
 
     annotate(path, Cortex=(0, 0, 1024, 5000))
     assert renal("run", study) == 0
-    assert log.new_for_slides() == for_slides(["structures", "cortex", "tile_words"], "a")
+    assert log.new_for_slides() == for_slides(
+        ["structures", "cortex", "tile_words", "slide_quality"], "a"
+    )
     assert rows(study, "SELECT max(x + size) FROM tiles WHERE slide_id = 'a'") == [(1024,)]
     assert rows(study, "SELECT region, flags FROM slides LIMIT 2") == [
         ("cortex", "few_glomeruli, few_tiles"),
@@ -171,12 +176,12 @@ def test_annotations_are_measured_from_the_scanned_area(study):
     assert rows(study, extent) == [(left + 512, top + 512, left + 1024, top + 768)]
 
 
-def test_a_file_still_being_copied_waits(study):
-    edit(study / "study.toml", "settle_seconds = 0", "settle_seconds = 1")
-    data, copied = (study / "slides" / "a.tif").read_bytes(), threading.Event()
+def test_a_file_still_being_copied_waits(toy):
+    edit(toy / "study.toml", "settle_seconds = 0", "settle_seconds = 1")
+    data, copied = (toy / "slides" / "a.tif").read_bytes(), threading.Event()
 
     def copy_slowly():
-        with (study / "slides" / "d.tif").open("wb", buffering=0) as stream:
+        with (toy / "slides" / "d.tif").open("wb", buffering=0) as stream:
             while not copied.wait(0.05):
                 stream.write(data[stream.tell() : stream.tell() + 10])
             stream.write(data[stream.tell() :])
@@ -184,12 +189,37 @@ def test_a_file_still_being_copied_waits(study):
     (copier := threading.Thread(target=copy_slowly)).start()
     time.sleep(0.2)
     try:
-        assert renal("run", study) == 0
-        assert statuses(study)["d"] == "pending"
+        assert renal("run", toy) == 0
+        assert statuses(toy)["d"] == "pending"
     finally:
         copied.set()
         copier.join()
-    assert renal("run", study) == 0
-    assert rows(study, "SELECT status, flags FROM slides WHERE slide_id = 'd'") == [
-        ("ok", "few_glomeruli, duplicate")
+    assert renal("run", toy) == 0
+    assert rows(toy, "SELECT status, flags FROM slides WHERE slide_id = 'd'") == [
+        ("ok", "duplicate")
     ]
+
+
+def test_a_slide_waits_for_the_row_that_gives_its_stain(toy, capsys):
+    (toy / "slides.csv").write_text(listed := "slide_id,stain\na,PAS\nb,PAS\n")
+    assert renal("run", toy) == 0
+    before, models = scores(toy), set(toy.glob("models/*/*"))
+    assert statuses(toy)["c"] == "ok"  # it had scores before there was a list, and keeps them
+    put_slide(toy / "slides" / "d.tif", seed=9)
+    assert renal("run", toy) == 0
+    assert "pending: d: Waits for a row in slides.csv" in capsys.readouterr().out
+    assert (scores(toy), set(toy.glob("models/*/*"))) == (before, models)
+    assert failed_checks(toy)["slides_listed", None]["found"] == "d"
+
+    (toy / "slides.csv").write_text(listed + "d,PAS\n")
+    assert renal("run", toy) == 0
+    assert rows(toy, "SELECT DISTINCT stain FROM scores WHERE biopsy_id = 'd'") == [("PAS",)]
+    assert ("slides_listed", None) not in failed_checks(toy)
+
+
+def test_a_new_check_redoes_no_other_result(toy):
+    log = EventLog(toy)
+    use_catalog(toy, [*ONLY_TOY, "renal_assets_tests.toy_check"])
+    assert renal("run", toy) == 0
+    assert log.new_for_slides() == for_slides(["slide_quality"], "abc")
+    assert rows(toy, "SELECT DISTINCT flags FROM slides") == [("small",)]

@@ -5,9 +5,10 @@ import shutil
 import threading
 import time
 
+import dagster as dg
 from distributed import Client, LocalCluster
 
-from renal_assets_tests.support import edit, instance_of, renal, scores
+from renal_assets_tests.support import edit, instance_of, put_slide, renal, scores
 
 
 def kill_a_worker_mid_slide(study, client, killed):
@@ -28,7 +29,7 @@ def test_a_cluster_gives_the_same_scores_though_a_worker_is_killed(study):
         LocalCluster(n_workers=2, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
-        compute = f"[compute]\nscheduler = '{cluster.scheduler_address}'\nslides_in_flight = 2\n"
+        compute = f"[compute]\nscheduler = '{cluster.scheduler_address}'\nslides_in_flight = 1\n"
         edit(study / "study.toml", "[words]", f"{compute}[words]")
         threading.Thread(
             target=kill_a_worker_mid_slide, args=(study, client, killed), daemon=True
@@ -36,11 +37,15 @@ def test_a_cluster_gives_the_same_scores_though_a_worker_is_killed(study):
         assert renal("run", study) == 0
     assert killed.is_set()
     assert scores(study) == before
-    with instance_of(study) as instance:
-        runs = [
-            r
-            for r in instance.get_run_records(limit=5)
-            if r.dagster_run.job_name == "process_slide"
-        ]
-    first, second, *_ = sorted(runs[:3], key=lambda run: run.start_time)
-    assert second.start_time < first.end_time
+
+
+def test_several_slides_are_in_flight_at_once(toy):
+    """The toy method gives the scheduler no work. The first slide waits out two retries."""
+    edit(toy / "study.toml", "[words]", "[compute]\nscheduler = 'tcp://127.0.0.1:1'\n[words]")
+    for seed, name in enumerate("de"):
+        put_slide(toy / "slides" / f"{name}.tif", 8 + seed)
+    (toy / "d.fault").write_text("EIO EIO")
+    assert renal("run", toy) == 0
+    with instance_of(toy) as instance:
+        runs = instance.get_run_records(dg.RunsFilter(job_name="process_slide"), limit=2)
+    assert max(run.start_time for run in runs) < min(run.end_time for run in runs)

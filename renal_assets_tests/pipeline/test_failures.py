@@ -1,6 +1,7 @@
 """A bad slide fails alone, with its cause."""
 
 import os
+import re
 import shutil
 
 import cv2
@@ -10,13 +11,15 @@ import pytest
 import zarr
 
 from renal_assets.demo.biopsy import draw_biopsy, write_slide
-from renal_assets.imaging import overview
+from renal_assets.pipeline.catalog import step_list
 from renal_assets_tests.imaging import formats
 from renal_assets_tests.support import (
     ALL_TISSUE,
+    REPOSITORY,
     EventLog,
     annotate,
     edit,
+    failed_checks,
     instance_of,
     put_slide,
     renal,
@@ -26,8 +29,6 @@ from renal_assets_tests.support import (
     small_core,
     statuses,
 )
-
-pytestmark = pytest.mark.usefixtures("without_figures")
 
 
 def test_bad_slides_fail_alone_and_are_not_tried_again(study, capsys):
@@ -59,20 +60,19 @@ def test_bad_slides_fail_alone_and_are_not_tried_again(study, capsys):
     with instance_of(study) as instance:
         failed = instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE]))
         assert sorted(run.tags["dagster/partition"] for run in failed) == sorted(causes)
-        checks = [
-            entry.dagster_event.event_specific_data
-            for run in instance.get_runs()
-            for entry in instance.all_logs(run.run_id, dg.DagsterEventType.ASSET_CHECK_EVALUATION)
-        ]
-        assert {(c.check_name, c.partition) for c in checks if not c.passed} == {
-            *(("enough_glomeruli", name) for name in ("a", "b", "c", "coarse", "zblurred")),
-            ("has_tissue", "blank"),
-            ("in_focus", "zblurred"),
-            ("fits_model", "zblurred"),
-        }
         runs = instance.get_runs_count()
         assert renal("run", study) == 1
         assert instance.get_runs_count() == runs
+    checks = failed_checks(study)
+    assert checks.keys() == {
+        *(("enough_glomeruli", name) for name in ("a", "b", "c", "coarse", "zblurred")),
+        ("has_tissue", "blank"),
+        ("in_focus", "zblurred"),
+        ("fits_model", "zblurred"),
+    }
+    assert all({"value", "limit", "cause"} <= shown.keys() for shown in checks.values())
+    [(blurred,)] = rows(study, "SELECT blurred_share FROM slides WHERE slide_id = 'zblurred'")
+    assert checks["in_focus", "zblurred"].items() >= {"value": blurred, "limit": 0.25}.items()
 
 
 def test_a_cortex_off_the_tissue_gives_no_rows_rather_than_zeros(study):
@@ -80,25 +80,6 @@ def test_a_cortex_off_the_tissue_gives_no_rows_rather_than_zeros(study):
     assert renal("run", study) == 1
     assert statuses(study)["a"] == "failed"
     assert {row[0] for row in scores(study)} == {"b", "c"}
-
-
-def test_a_passing_error_is_retried_and_a_lasting_one_is_not_final(study, monkeypatch):
-    real, failures = overview.read_overview, [OSError(5, "Input/output error")] * 4
-
-    def flaky(*given):
-        if failures:
-            raise failures.pop()
-        return real(*given)
-
-    monkeypatch.setattr(overview, "read_overview", flaky)
-    put_slide(study / "slides" / "d.tif", seed=9)
-    assert renal("run", study) == 1
-    assert (
-        "Input/output error" in rows(study, "SELECT error FROM slides WHERE slide_id = 'd'")[0][0]
-    )
-    assert len(failures) == 1
-    assert renal("run", study) == 0
-    assert statuses(study)["d"] == "ok"
 
 
 def test_a_store_that_lost_a_file_is_rebuilt_not_read_as_zeros(study):
@@ -130,12 +111,12 @@ def test_a_setting_that_cannot_work_stops_the_run_and_fails_no_slide(
     assert scores(study) == before
 
 
-def test_an_empty_slides_folder_changes_nothing(study):
-    before = scores(study)
-    for path in (study / "slides").iterdir():
+def test_an_empty_slides_folder_changes_nothing(toy):
+    before = scores(toy)
+    for path in (toy / "slides").iterdir():
         path.unlink()
-    assert (renal("run", study), renal("prune", study)) == (2, 2)
-    assert scores(study) == before
+    assert (renal("run", toy), renal("prune", toy)) == (2, 2)
+    assert scores(toy) == before
 
 
 def test_real_formats(tmp_path):
@@ -194,3 +175,27 @@ def test_awkward_names_corrupt_tiles_and_a_rescan(study):
     put_slide(slides / "b.tif", seed=11)
     assert renal("run", study) == 1
     assert rows(study, "SELECT slide_id FROM slides WHERE flags LIKE '%predate_scan%'") == [("b",)]
+
+
+def test_a_passing_error_is_retried_and_a_lasting_one_is_not_final(toy):
+    put_slide(toy / "slides" / "d.tif", seed=9)
+    (toy / "d.fault").write_text("EIO EIO EIO EIO")
+    assert renal("run", toy) == 1
+    assert "Input/output error" in rows(toy, "SELECT error FROM slides WHERE slide_id = 'd'")[0][0]
+    assert (toy / "d.fault").read_text() == "EIO"
+    assert renal("run", toy) == 0
+    assert statuses(toy)["d"] == "ok"
+
+
+def test_every_flag_has_a_check(toy):
+    (toy / "slides" / "twin.tif").symlink_to(toy / "slides" / "a.tif")
+    (toy / "slides.csv").write_text("slide_id,patient_id,mpp\na,a,\nb,b,0.6\nc,c,\ntwin,,\n")
+    assert renal("run", toy) == 0
+    checks = failed_checks(toy)
+    assert checks["no_duplicates", None]["found"] == "a, twin"
+    assert checks["patients_known", None]["found"] == "twin"
+    assert checks["pixel_size_agrees", "b"]["value"] == pytest.approx(1 / 6, abs=0.001)
+    manual = (REPOSITORY / "docs" / "tables.md").read_text().partition("## Flags")[2]
+    listed = set(re.findall(r"^\| `(\w+)` \| `(\w+)` \|", manual, re.M))
+    owners = step_list().assets["slide_quality"], step_list().assets["score_tables"]
+    assert listed == {(check.flag, check.name) for own in owners for check in own.checks}

@@ -1,6 +1,5 @@
 """Kills, a full disk, lost shares and damaged results: nothing is lost, and nothing is wrong."""
 
-import errno
 import os
 import random
 import shutil
@@ -9,13 +8,18 @@ import subprocess
 import sys
 import time
 
+import dagster as dg
+import psutil
 import pytest
 
-from renal_assets.methods.words import embedding
 from renal_assets_tests.support import (
+    REPOSITORY,
     EventLog,
     Watcher,
     edit,
+    environment,
+    instance_of,
+    link_slide,
     published,
     put_slide,
     renal,
@@ -24,108 +28,132 @@ from renal_assets_tests.support import (
     statuses,
 )
 
-pytestmark = pytest.mark.usefixtures("without_figures")
+KILLER = """
+import os, re, sys
+def watch(event, given, seen=[]):
+    if event == "os.rename":
+        seen.append(os.fspath(given[1]))
+        if re.search({point!r}, " ".join(seen[-2:])):
+            print("killed at the point", file=open({mark!r}, "w"), flush=True)
+            os.kill(os.getppid(), 9)
+            os.kill(os.getpid(), 9)
+sys.addaudithook(watch)
+"""
+# Each is matched against the targets of the last two renames, the second of which is not done yet.
+POINTS = {
+    "before a slide's result is published": "steps/toy_shades/[^/ ]+$",
+    "once a model is saved, before it is chosen": "steps/toy_model/[^/ ]+ .*sets.json$",
+    "in the midst of rescoring": "steps/toy_counts/.*ledgers/[^/ ]+$",
+    "before the database is swapped": "renal.duckdb$",
+    "once it is swapped, before that is noted": "renal.duckdb .",
+}
 
-KILLS = int(os.environ.get("RENAL_KILLS", "2"))
+
+def start(study, **more):
+    """`renal run` in another process."""
+    command = [sys.executable, "-m", "renal_assets", "run", study]
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, env=environment(study) | more, **pipes)
 
 
-def start(*arguments):
-    """A command in another process, once it has begun its first run."""
-    command = [sys.executable, "-m", "renal_assets", *arguments]
-    process = subprocess.Popen(
-        command,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-    )
-    process.stderr.readline()
-    return process
-
-
-def test_kills_at_random_moments(study, tmp_path):
-    """Three more slides outgrow the models, so the kills fall on fits and the swap too."""
+def outgrown(study, tmp_path):
+    """Add slides so that the models are fitted again. Gives the scores before, and after."""
     for seed in (3, 4, 5):
-        put_slide(tmp_path / f"{seed}.tif", seed)
-        (study / "slides" / f"{seed}.tif").symlink_to(tmp_path / f"{seed}.tif")
-    calm, old = shutil.copytree(study, tmp_path / "calm", symlinks=True), scores(study)
+        link_slide(study, str(seed), seed)
+    calm = shutil.copytree(study, tmp_path / "calm", symlinks=True)
     assert renal("run", calm) == 0
-    chance, kills = random.Random(0), 0
-    while kills < KILLS:
+    return scores(study), scores(calm)
+
+
+def test_kills_at_named_points(toy, tmp_path):
+    (old, new), shown = outgrown(toy, tmp_path), []
+    with Watcher(toy) as seen:
+        for name, point in POINTS.items():
+            before, mark = published(toy), tmp_path / name
+            (tmp_path / "sitecustomize.py").write_text(KILLER.format(point=point, mark=str(mark)))
+            with start(toy, PYTHONPATH=f"{tmp_path}{os.pathsep}{REPOSITORY}") as process:
+                said = process.stderr.read()
+            assert (process.returncode, mark.exists()) == (-signal.SIGKILL, True), (name, said)
+            assert before.items() <= published(toy).items()
+            shown.append(scores(toy))
+        with instance_of(toy) as instance:
+            [killed] = instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED]))
+            assert renal("run", toy) == 0
+            assert instance.get_run_by_id(killed.run_id).is_failure
+    assert shown == [old, old, old, old, new]
+    assert seen == [old, new]
+    assert list(toy.glob("results/drafts/*")) == []
+
+
+@pytest.mark.skipif("RENAL_KILLS" not in os.environ, reason="takes minutes; set RENAL_KILLS")
+def test_kills_at_random_moments(study, tmp_path):
+    (old, new), chance, kills = outgrown(study, tmp_path), random.Random(0), 0
+    while kills < int(os.environ["RENAL_KILLS"]):
         copy = shutil.copytree(study, tmp_path / f"after {kills} kills", symlinks=True)
         with Watcher(copy) as seen:
-            while kills < KILLS:
+            while True:
                 before = published(copy)
-                with start("run", copy) as process:
-                    for _ in range(chance.randrange(7)):  # a line for each run that starts
-                        process.stderr.readline()
-                    time.sleep(chance.uniform(0, 1.2))
-                    (os.kill if kills % 2 else os.killpg)(process.pid, signal.SIGKILL)
-                    process.stderr.read()  # ends only when no child is left
+                with start(copy) as process:
+                    try:
+                        assert process.wait(chance.uniform(2, 16)) == 0
+                        break
+                    except subprocess.TimeoutExpired:
+                        process.kill()
+                        kills += 1
                 assert before.items() <= published(copy).items()
-                if process.returncode != -signal.SIGKILL:
-                    assert process.returncode == 0
-                    break
-                kills += 1
-            assert renal("run", copy) == 0
-        assert scores(copy) == scores(calm)
-        assert all(found in (old, scores(calm)) for found in seen)
-        assert list(copy.glob("results/drafts/*")) == []
+        assert seen == [old, new]
 
 
-def test_ctrl_c_stops_at_once_and_two_runs_then_share_the_work(study):
-    put_slide(study / "slides" / "d.tif", seed=9)
-    with start("run", study) as process:
-        assert any("d: " in line for line in process.stderr)
-        time.sleep(2)
-        process.send_signal(signal.SIGINT)
-        assert "Traceback" not in process.stderr.read()
-    assert (process.returncode, len(statuses(study))) == (130, 3)
-    with start("run", study) as other:
-        assert renal("run", study) == 0
-        other.stderr.read()
-    assert (other.returncode, statuses(study)["d"]) == (0, "ok")
+def test_ctrl_c_stops_at_once_and_a_waiting_run_then_does_the_work(toy):
+    put_slide(toy / "slides" / "d.tif", seed=9)
+    (toy / "d.fault").write_text("hang")
+    with start(toy) as first:
+        while (toy / "d.fault").read_text():
+            time.sleep(0.1)
+        [worker] = psutil.Process(first.pid).children()
+        with start(toy) as second:
+            assert "Waiting for another run" in second.stderr.readline()
+            first.send_signal(signal.SIGINT)
+            assert "Traceback" not in first.stderr.read()
+            assert (first.wait(), worker.is_running(), len(statuses(toy))) == (130, False, 3)
+            second.stderr.read()
+    assert (second.returncode, statuses(toy)["d"]) == (0, "ok")
 
 
-def test_a_full_disk_stops_the_run_and_fails_no_slide(study, monkeypatch, capsys):
-    before = scores(study)
-    put_slide(study / "slides" / "d.tif", seed=9)
-
-    def write_to_a_full_device(*_):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    with monkeypatch.context() as patch:
-        patch.setattr(embedding, "store_tiles", write_to_a_full_device)
-        assert renal("run", study) == 2
+def test_a_full_disk_stops_the_run_and_fails_no_slide(toy, capsys):
+    before = scores(toy)
+    put_slide(toy / "slides" / "d.tif", seed=9)
+    (toy / "d.fault").write_text("ENOSPC")
+    assert renal("run", toy) == 2
     assert "is full" in capsys.readouterr().err
-    assert scores(study) == before
-    assert renal("run", study) == 0
+    assert scores(toy) == before
+    assert renal("run", toy) == 0
 
 
 @pytest.mark.parametrize("layout", ["links", "subfolder"])
-def test_a_share_that_is_not_mounted_changes_nothing(layout, study, tmp_path, capsys):
-    share = tmp_path / "share" if layout == "links" else study / "slides" / "share"
+def test_a_share_that_is_not_mounted_changes_nothing(layout, toy, tmp_path, capsys):
+    share = tmp_path / "share" if layout == "links" else toy / "slides" / "share"
     share.mkdir()
     for name in ("a.tif", "b.tif"):
-        shutil.copy(study / "slides" / name, share / name)
-        (study / "slides" / name).unlink()
+        shutil.copy(toy / "slides" / name, share / name)
+        (toy / "slides" / name).unlink()
         if layout == "links":
-            (study / "slides" / name).symlink_to(share / name)
-    assert renal("run", study) == 0
-    before = scores(study)
+            (toy / "slides" / name).symlink_to(share / name)
+    assert renal("run", toy) == 0
+    before = scores(toy)
     for path in share.iterdir():
         path.unlink()
-    assert renal("run", study) == 2
+    assert renal("run", toy) == 2
     assert "Mount the share" in capsys.readouterr().err
-    assert scores(study) == before
+    assert scores(toy) == before
 
 
-def test_a_copy_with_read_only_slides_recomputes_nothing(study, tmp_path):
-    copy = shutil.copytree(study, tmp_path / "copy", copy_function=shutil.copyfile)
+def test_a_copy_with_read_only_slides_recomputes_nothing(toy, tmp_path):
+    copy = shutil.copytree(toy, tmp_path / "copy", copy_function=shutil.copyfile)
     (copy / "slides").chmod(0o555)
     before = published(copy)
     assert renal("run", copy) == 0
-    assert (published(copy), scores(copy)) == (before, scores(study))
+    assert (published(copy), scores(copy)) == (before, scores(toy))
 
 
 def test_damage_of_any_kind_is_noticed_and_rebuilt(study):
@@ -142,50 +170,38 @@ def test_damage_of_any_kind_is_noticed_and_rebuilt(study):
         path.write_bytes(data)
     next(results.glob("steps/slide_scan/*/receipt.json")).write_text("{")
     shutil.rmtree(next(results.glob("steps/cortex/*")))
-    (results / "report" / "biopsies.html").unlink()
     assert renal("run", study) == 0
     rebuilt = sorted(asset for asset, _ in log.new_for_slides(computed_only=True))
     assert rebuilt == ["cortex", "normalized_tiles", "slide_scan", "tile_words"]
     assert scores(study) == before
-    assert (results / "report" / "biopsies.html").exists()
 
 
-def dying_at(name, folder, *arguments):
-    """Run a command whose processes die on opening a file, as with a bug in a C library."""
-    (folder / "sitecustomize.py").write_text(
-        "import os, sys\nsys.addaudithook(lambda event, given: event == 'open' "
-        f"and str(given[0]).endswith({name!r}) and os.kill(os.getpid(), 9))"
-    )
-    return subprocess.run(
-        [sys.executable, "-m", "renal_assets", *arguments],
-        env=os.environ | {"PYTHONPATH": str(folder)},
-        capture_output=True,
-        text=True,
-    )
-
-
-def test_a_slide_that_kills_its_process_fails_alone(study, tmp_path):
+def test_a_slide_that_kills_or_hangs_its_process_fails_alone(toy, capsys):
+    edit(toy / "study.toml", "[ingest]", "[compute]\nhung_minutes = 0.02\n[ingest]")
     for name, seed in (("bad", 8), ("good", 9)):
-        put_slide(study / "slides" / f"{name}.tif", seed)
-    assert dying_at("bad.tif", tmp_path, "run", study).returncode == 1
-    assert (statuses(study)["bad"], statuses(study)["good"]) == ("failed", "ok")
-    # That slide's deaths are on record, and must not make a refit that never began pass for done.
-    ended = dying_at("study.toml", tmp_path, "refit", study)
-    assert ended.returncode == 2
-    assert "process died" in ended.stderr
-    assert "Going on" not in ended.stderr
+        put_slide(toy / "slides" / f"{name}.tif", seed)
+    (toy / "bad.fault").write_text("die hang die")
+    assert renal("run", toy) == 1
+    assert (statuses(toy)["bad"], statuses(toy)["good"]) == ("failed", "ok")
+    assert "did nothing for 0.02 minutes" in capsys.readouterr().err
+
+    before = scores(toy)
+    (toy / "fit.fault").write_text("die")
+    assert renal("refit", toy) == 2
+    assert "process died" in capsys.readouterr().err
+    assert scores(toy) == before
 
 
 @pytest.mark.parametrize("file", ["models/sets.json", "results/format.json"])
-def test_a_newer_format_is_refused_and_left_alone(file, study, capsys):
-    (study / file).write_text('{"format": 99, "other": "layout"}')
-    assert (renal("run", study), renal("refit", study, "--colour"), renal("prune", study)) == (
+def test_a_newer_format_is_refused_and_left_alone(file, toy, capsys):
+    (toy / file).write_text('{"format": 99, "other": "layout"}')
+    assert (renal("run", toy), renal("refit", toy, "--colour"), renal("prune", toy)) == (
         2,
         2,
         2,
     )
     assert capsys.readouterr().err.count("Upgrade renal-assets") == 3
-    assert "layout" in (study / file).read_text()
+    assert "layout" in (toy / file).read_text()
 
 
 def test_tiles_can_be_kept_lossy_or_not_at_all(study):

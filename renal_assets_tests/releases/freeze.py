@@ -16,8 +16,9 @@ from pathlib import Path
 from PIL import Image
 
 from renal_assets.demo.biopsy import draw_biopsy
+from renal_assets.pipeline.catalog import CATALOG
 from renal_assets.results.models import FORMAT
-from renal_assets_tests.support import SETTINGS, put_slide, renal, rows
+from renal_assets_tests.support import SETTINGS, put_slide, renal, rows, use_catalog
 
 MADE_AGAIN = ("glomerulus_crops", "normalized_tiles", "slide_view")
 
@@ -29,6 +30,7 @@ def split_header(data):
 
 def freeze(root):
     (root / "slides").mkdir()
+    use_catalog(root, CATALOG)
     smaller = (
         "[glomeruli]\nsize = 64\nk = 2\nsaliency_channels = 2\n[patches]\nk = 2\nsample = 200\n"
     )

@@ -10,16 +10,19 @@ from renal_assets.results.models import FORMAT
 from renal_assets_tests.releases.freeze import MADE_AGAIN, split_header
 from renal_assets_tests.support import (
     ALL_TISSUE,
+    PLAIN_REPORT,
     REPOSITORY,
+    TOY,
+    WITHOUT_REPORT,
     EventLog,
     edit,
     measures,
     put_slide,
     renal,
     rows,
+    use_catalog,
 )
 
-pytestmark = pytest.mark.usefixtures("without_figures")
 SCORES = (
     "SELECT biopsy_id, feature, name, model_id, score, ci_low, ci_high FROM scores ORDER BY ALL"
 )
@@ -38,20 +41,25 @@ def unpack(released, folder):
 
 
 @pytest.mark.parametrize("released", range(1, FORMAT + 1))
-def test_a_released_study_keeps_its_models_and_scores(released, tmp_path):
+def test_a_released_study_keeps_its_models_and_scores(released, tmp_path, capsys):
     unpack(released, tmp_path)
+    use_catalog(tmp_path, (*WITHOUT_REPORT, TOY))  # as a later release would add a method
     stored, models, log = (
         rows(tmp_path, SCORES),
         set(tmp_path.glob("models/*/*")),
         EventLog(tmp_path),
     )
+    flags = rows(tmp_path, "SELECT flags FROM slides")
     assert len(rows(tmp_path, "SELECT DISTINCT method FROM scores")) == 5
     for path in tmp_path.glob("results/steps/patient_scores/*/receipt.json"):
         path.unlink()  # so that the scores are pooled again from the slides' stored results
     assert renal("run", tmp_path) == 0
     assert rows(tmp_path, SCORES) == [pytest.approx(row) for row in stored]
     assert set(tmp_path.glob("models/*/*")) == models
-    assert {asset for asset, _ in log.new_for_slides(computed_only=True)} == set(MADE_AGAIN)
+    made = {asset for asset, _ in log.new_for_slides(computed_only=True)}
+    assert made == {*MADE_AGAIN, "slide_quality"} - {"slide_view"}
+    assert rows(tmp_path, "SELECT flags FROM slides") == flags
+    assert 'add "toy" to methods' in capsys.readouterr().out
 
 
 def test_format_1_is_told_of_its_detector_until_it_moves_on(tmp_path, capsys):
@@ -69,16 +77,16 @@ def test_format_1_is_told_of_its_detector_until_it_moves_on(tmp_path, capsys):
         said = " ".join("".join(capsys.readouterr()).split())
         return "refit STUDY --segmenter" in said
 
-    report = tmp_path / "results" / "report" / "index.html"
+    use_catalog(tmp_path, PLAIN_REPORT)
     assert tells("run", tmp_path)
+    use_catalog(tmp_path, WITHOUT_REPORT)
     assert tells("status", tmp_path)
-    assert "misses most sclerosed glomeruli" in report.read_text()
+    assert "misses most sclerosed glomeruli" in (tmp_path / "results/report/index.html").read_text()
     assert measures(tmp_path, "new").keys() == measures(tmp_path, "slide0").keys()
     assert "cortex_area" not in measures(tmp_path, "new")
     before = rows(tmp_path, SCORES)
     [(earlier,)] = rows(tmp_path, "SELECT model_id FROM models WHERE kind = 'segmenter'")
     assert not tells("refit", tmp_path, "--segmenter")
-    assert "misses most sclerosed glomeruli" not in report.read_text()
     assert measures(tmp_path, "new")["cortex_area"] == pytest.approx(0.7 * 0.4, rel=0.1)
     assert tells("model", "use", tmp_path, earlier)
     assert rows(tmp_path, SCORES) == before

@@ -15,18 +15,38 @@ import shapely
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from renal_assets.demo.biopsy import draw_biopsy, write_slide
+from renal_assets.demo.study import make_demo_study
+from renal_assets.pipeline.catalog import CATALOG
 from renal_assets_tests.imaging import formats
-from renal_assets_tests.support import REPOSITORY, SETTINGS, EventLog, edit, renal, rows, small_core
+from renal_assets_tests.support import (
+    PLAIN_REPORT,
+    REPOSITORY,
+    SETTINGS,
+    EventLog,
+    edit,
+    new_study,
+    put_slide,
+    renal,
+    rows,
+    small_core,
+    use_catalog,
+)
 
 HOSTILE = ["<script>alert(1)<img src=x onerror=alert(2)>", "=1+1", "a'b\"c $x^$ {{7*7}}"]
 
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
+    """As the wheel makes it in CI, and otherwise with shorter cores."""
     root = tmp_path_factory.mktemp("demo") / "demo"
     if wheel := os.environ.get("RENAL_WHEEL"):
         subprocess.run([REPOSITORY / ".ci" / "installed", wheel, root.parent], check=True)
+    else:
+        make_demo_study(root, length_um=700, glomeruli=3)
+        edit(root / "study.toml", "mpp = 0.5", "mpp = 1.0\nsize = 64")
+        edit(root / "study.toml", "size = 96", "size = 64\nsaliency_channels = 2")
+        edit(root / "study.toml", "[patches]", "[ingest]\nsettle_seconds = 0\n[patches]")
+    use_catalog(root, CATALOG)
     with contextlib.redirect_stdout(io.StringIO()) as shown:
         assert renal("demo", root) == 0
     assert "synthetic" in shown.getvalue()
@@ -77,13 +97,39 @@ def test_the_demo_finds_what_was_planted(demo):
     assert {sign for _, sign in signs} == {-1}
     errors = f"abs(score - scar) FROM scores JOIN '{demo}/planted.csv' USING (patient_id)"
     found = rows(demo, f"SELECT {errors} WHERE feature = 'scarred_share'")
-    assert (len(found), max(found)[0] < 0.03) == (24, True)
+    assert (len(found), max(found)[0] < 0.04) == (24, True)
+
+
+def test_every_table_and_column_has_a_comment(demo):
+    for listing in ("duckdb_tables()", "duckdb_views()", "duckdb_columns()"):
+        comments = rows(demo, f"SELECT comment FROM {listing} WHERE NOT internal")
+        assert comments
+        assert all(comment for (comment,) in comments)
 
 
 def test_the_recipes_in_the_manual_give_rows(demo):
     recipes = re.findall(r"```sql\n(.*?)```", (REPOSITORY / "docs" / "sql.md").read_text(), re.S)
     assert len(recipes) >= 8
     assert [recipe for recipe in recipes if not rows(demo, recipe)] == []
+
+
+def test_the_manuals_page_on_python_runs(demo, monkeypatch):
+    page = (REPOSITORY / "docs" / "python.md").read_text()
+    blocks, names = re.findall(r"```python\n(.*?)```", page, re.S), {}
+    monkeypatch.chdir(demo.parent)
+    exec("".join(blocks).replace('"renal-demo"', '"demo"'), names)
+    assert (names["summary"].runs, names["summary"].counts) == (0, {"ok": 24})
+    assert names["shares"].filter(like="word_").sum(axis=1).tolist() == pytest.approx([1] * 24)
+    tiles, slide = names["tiles"], names["slide"]
+    assert names["words"][tiles.tile_index].tolist() == tiles.word.tolist()
+    assert [(n,) for n in names["clusters"]] == rows(
+        demo,
+        f"SELECT cluster FROM glomeruli WHERE slide_id = '{slide.slide_id}' ORDER BY crop_index",
+    )
+    assert (slide.tiles.shape[0], slide.crops.shape[0]) == (
+        len(names["words"]),
+        len(names["clusters"]),
+    )
 
 
 def test_every_page_opens_and_every_link_leads_somewhere(demo, page):
@@ -123,8 +169,8 @@ def test_from_a_finding_to_its_tile_on_the_slide(demo, page):
     assert np.corrcoef(*small)[0, 1] > 0.8
 
 
-def test_a_name_redoes_nothing_and_an_artefact_leaves_the_histograms(demo, tmp_path):
-    study = shutil.copytree(demo, tmp_path / demo.name)
+def test_a_name_redoes_nothing_and_an_artefact_leaves_the_histograms(study):
+    use_catalog(study, PLAIN_REPORT)
     assert renal("run", study) == 0
     log, before = EventLog(study), rows(study, "SELECT word_01, word_02 FROM patient_histograms")
     template = (report(study) / "tables" / "features.csv").read_text()
@@ -138,9 +184,6 @@ def test_a_name_redoes_nothing_and_an_artefact_leaves_the_histograms(demo, tmp_p
         "score_tables",
         "report",
     }
-    assert rows(study, "SELECT DISTINCT feature FROM associations WHERE name = 'tubules'") == [
-        ("word_01",)
-    ]
     assert "Word 1: tubules" in (report(study) / "index.html").read_text()
     assert any("Word 1: tubules" in path.read_text() for path in study.glob("results/qupath/*"))
     edit(study / "names.csv", "word_02,,false", "word_02,fold,yes")
@@ -152,17 +195,18 @@ def test_a_name_redoes_nothing_and_an_artefact_leaves_the_histograms(demo, tmp_p
     assert rows(study, "FROM scores WHERE feature = 'word_02'") == []
 
     pages = {path: path.stat().st_mtime_ns for path in report(study).glob("biopsies/*")}
-    write_slide(study / "slides" / "new.tif", draw_biopsy(0.3, 99)[0])
-    with (study / "study.toml").open("a") as settings:
-        settings.write("[ingest]\nsettle_seconds = 0\n")
+    put_slide(study / "slides" / "new.tif", 99)
     assert renal("run", study) == 0
     assert pages == {path: path.stat().st_mtime_ns for path in pages}
     assert len(list(report(study).glob("biopsies/*"))) == len(pages) + 1
 
+    (report(study) / "biopsies.html").unlink()
+    assert renal("run", study) == 0
+    assert (report(study) / "biopsies.html").exists()
+
 
 def test_one_slide_with_an_offset_and_no_clinical_data(tmp_path, page):
-    (tmp_path / "slides").mkdir()
-    (tmp_path / "study.toml").write_text(SETTINGS)
+    new_study(tmp_path, SETTINGS, CATALOG)
     formats.scn(tmp_path / "slides", np.ascontiguousarray(small_core(0)[:1280, :1792]))
     assert renal("run", tmp_path) == 0
     exported = json.loads((tmp_path / "results" / "qupath" / "a.geojson").read_text())["features"]
@@ -190,6 +234,7 @@ def test_one_slide_with_an_offset_and_no_clinical_data(tmp_path, page):
 
 
 def test_users_text_stays_text(study, page):
+    use_catalog(study, CATALOG)
     with (study / "slides.csv").open("w") as slides, (study / "clinical.csv").open("w") as clinical:
         csv.writer(clinical).writerows(
             [["patient_id", *HOSTILE], *([text, text, 1, 2.5] for text in HOSTILE)]

@@ -1,19 +1,9 @@
-import subprocess
-import sys
-
 import duckdb
 import numpy as np
 import pytest
 import zarr
 
 from renal_assets_tests.support import renal, rows
-
-
-def test_every_table_and_column_has_a_comment(fitted_study):
-    for listing in ("duckdb_tables()", "duckdb_views()", "duckdb_columns()"):
-        comments = rows(fitted_study, f"SELECT comment FROM {listing} WHERE NOT internal")
-        assert comments
-        assert all(comment for (comment,) in comments)
 
 
 def test_scores_are_the_shares_of_the_tiles_table(fitted_study):
@@ -48,7 +38,7 @@ def test_the_file_is_read_only_and_in_the_old_storage_format(fitted_study):
 def test_an_open_connection_blocks_nothing_and_sees_no_half_update(study):
     with duckdb.connect(study / "results" / "renal.duckdb", read_only=True) as analyst:
         (study / "slides" / "c.tif").unlink()
-        subprocess.run([sys.executable, "-m", "renal_assets", "run", study], check=True)
+        assert renal("run", study) == 0
         assert analyst.sql("SELECT count(DISTINCT slide_id) FROM tiles").fetchall() == [(3,)]
     assert rows(study, "SELECT count(DISTINCT slide_id) FROM tiles") == [(2,)]
 

@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -42,7 +42,7 @@ class EncoderSpec:
     device: str
     tile_size: int
     tuned: Path | None = None
-    cache: Path | None = None
+    cache: Path | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, study: Study, encoder: Encoder, pin: Model, size: int, tuned: Path | None) -> Self:

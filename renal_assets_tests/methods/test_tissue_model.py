@@ -52,7 +52,7 @@ def scored(tmp_path_factory):
 
 
 @pytest.fixture
-def study(scored, tmp_path, without_figures):
+def study(scored, tmp_path):
     study = shutil.copytree(scored, tmp_path / "study")
     for path in (study / "slides").iterdir():
         if path.stem not in ("one", "other", "liver"):

@@ -9,8 +9,20 @@ import shapely
 from PIL import Image
 
 from renal_assets.demo.biopsy import draw_biopsy
+from renal_assets.pipeline.catalog import CATALOG
 from renal_assets.study.annotations.geojson import qupath_feature
-from renal_assets_tests.support import EventLog, edit, put_annotated, renal, rows, scores, statuses
+from renal_assets_tests.support import (
+    PLAIN_REPORT,
+    WITHOUT_REPORT,
+    EventLog,
+    edit,
+    put_annotated,
+    renal,
+    rows,
+    scores,
+    statuses,
+    use_catalog,
+)
 
 SETTINGS = """methods = ["glomeruli", "patches", "morphometry"]
 [cortex]
@@ -45,14 +57,21 @@ def fitted(tmp_path_factory):
     for seed in range(6):
         put_annotated(root, f"s{seed}", seed)
     put_crops(root / "glomeruli" / "cut")
+    use_catalog(root, PLAIN_REPORT)
+    archive = tmp_path_factory.mktemp("archive")
+    for folder in ("slides", "glomeruli"):  # as links, so that a copy hashes nothing
+        (root / folder).rename(archive / folder)
+        (root / folder).mkdir()
+        for path in (archive / folder).iterdir():
+            (root / folder / path.name).symlink_to(path)
     assert renal("run", root) == 0
     return root
 
 
 @pytest.fixture
 def study(fitted, tmp_path):
-    copy = shutil.copytree(fitted, tmp_path / "study")
-    assert renal("run", copy) == 0
+    copy = shutil.copytree(fitted, tmp_path / "study", symlinks=True)
+    use_catalog(copy, WITHOUT_REPORT)
     return copy
 
 
@@ -83,6 +102,7 @@ def test_the_clusters_find_sclerosis_and_the_scores_are_means(fitted):
 
 
 def test_turned_crops_score_the_same_and_need_no_fit(study):
+    use_catalog(study, PLAIN_REPORT)
     before, log = scores(study), EventLog(study)
     put_crops(study / "glomeruli" / "turned", lambda crop: np.rot90(crop)[::-1])
     assert renal("run", study) == 0
@@ -137,6 +157,7 @@ def test_another_level_of_a_biopsy_does_not_narrow_its_intervals(study):
 
 
 def test_the_papers_settings_on_a_small_network(study):
+    use_catalog(study, CATALOG)
     edit(study / "study.toml", ', "morphometry"]', ']\npreset = "sato2021"')
     edit(
         study / "study.toml",

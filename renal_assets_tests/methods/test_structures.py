@@ -6,6 +6,7 @@ import pytest
 
 from renal_assets_tests.support import (
     ALL_TISSUE,
+    WORD_ASSETS,
     EventLog,
     edit,
     measures,
@@ -14,7 +15,6 @@ from renal_assets_tests.support import (
     rows,
 )
 
-pytestmark = pytest.mark.usefixtures("without_figures")
 SETTINGS = f'methods = ["morphometry"]\n{ALL_TISSUE}[ingest]\nsettle_seconds = 0\n'
 ALL = ("glomerulus", "sclerosed_glomerulus", "arteriole", "tubule", "interstitium")
 
@@ -27,9 +27,7 @@ def test_unannotated_tissue_is_not_taken_for_background(tmp_path, capsys):
 
 
 def test_six_classes_and_the_backbone_as_the_tile_encoder(tmp_path):
-    settings = (
-        "[segmenter]\nsteps = 150\nmpp = 2.0\n[tiles]\nsize = 64\nmpp = 2.0\n[words]\nk = 4\n"
-    )
+    settings = "[segmenter]\nsteps = 50\n[tiles]\nsize = 64\nmpp = 2.0\n[words]\nk = 4\n"
     (tmp_path / "study.toml").write_text(SETTINGS + settings)
     for seed in range(3):
         put_annotated(tmp_path, f"s{seed}", seed, ALL)
@@ -49,5 +47,5 @@ def test_six_classes_and_the_backbone_as_the_tile_encoder(tmp_path):
     log, distances = EventLog(tmp_path), rows(tmp_path, "SELECT distance FROM tiles")
     edit(tmp_path / "study.toml", "[words]", "[encoder]\nfrom_segmenter = true\n[words]")
     assert renal("run", tmp_path) == 0
-    assert {asset for asset, _ in log.new_for_slides()} == {"tile_embeddings", "tile_words"}
+    assert {asset for asset, _ in log.new_for_slides()} == WORD_ASSETS - {"normalized_tiles"}
     assert rows(tmp_path, "SELECT distance FROM tiles") != distances

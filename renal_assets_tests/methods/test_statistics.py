@@ -1,4 +1,4 @@
-"""From clinical.csv to the statistics' tables, on a synthetic study of 24 small slides."""
+"""From clinical.csv to the statistics' tables, on the toy scores of 24 synthetic slides."""
 
 import shutil
 
@@ -9,9 +9,12 @@ from scipy import stats
 
 from renal_assets.demo.biopsy import write_slide
 from renal_assets_tests.support import (
+    ONLY_TOY,
+    TOY_ASSETS,
     EventLog,
     edit,
     instance_of,
+    new_study,
     put_slide,
     renal,
     rows,
@@ -23,7 +26,7 @@ STATISTICS = {"clinical_associations", "outcome_predictions"}
 SETTINGS = """
 [statistics]
 adjust_for_site = false
-primary = [{ variable = "eGFR", feature = "word_01" }, { variable = "egfr", feature = "word_99" }]
+primary = [{ variable = "eGFR", feature = "shade_01" }, { variable = "egfr", feature = "shade_99" }]
 survival = [{ time = "months", event = "died" }]
 [prediction]
 repeats = 1
@@ -32,9 +35,9 @@ predictors = ["age", "creatinine"]
 
 
 @pytest.fixture(scope="module")
-def analysed_study(fitted_study, tmp_path_factory):
+def analysed_study(fitted_toy, tmp_path_factory):
     """Patient 0 has a second biopsy, and patient 1 two slides of one. The models are frozen."""
-    root = shutil.copytree(fitted_study, tmp_path_factory.mktemp("s") / "s", symlinks=True)
+    root = shutil.copytree(fitted_toy, tmp_path_factory.mktemp("s") / "s", symlinks=True)
     archive, random = tmp_path_factory.mktemp("slides"), np.random.default_rng(0)
     slides = [
         "slide_id,patient_id,biopsy_date,site,exclude",
@@ -77,7 +80,7 @@ def test_each_patient_counts_once_with_their_first_biopsy(analysed_study):
     pairs = rows(
         analysed_study,
         "SELECT score, egfr FROM scores JOIN clinical USING (patient_id, biopsy_id) "
-        "WHERE feature = 'word_01' AND is_index AND biopsy_date = '2020-01-01'",
+        "WHERE feature = 'shade_01' AND is_index AND biopsy_date = '2020-01-01'",
     )
     expected = stats.linregress(*zip(*pairs, strict=True))
     assert rows(
@@ -86,14 +89,14 @@ def test_each_patient_counts_once_with_their_first_biopsy(analysed_study):
         "WHERE role = 'primary' ORDER BY feature",
     ) == [
         (
-            "word_01",
+            "shade_01",
             21,
             *(
                 pytest.approx(v, rel=1e-9)
-                for v in (expected.slope, expected.pvalue, 8 * expected.pvalue)
+                for v in (expected.slope, expected.pvalue, 4 * expected.pvalue)
             ),
         ),
-        ("word_99", None, None, None, None),
+        ("shade_99", None, None, None, None),
     ]
     assert rows(analysed_study, "SELECT DISTINCT patient_id, days FROM score_changes") == [
         ("case-0", 731)
@@ -106,7 +109,7 @@ def test_each_patient_counts_once_with_their_first_biopsy(analysed_study):
 
 def test_every_kind_of_test_and_model_is_there(analysed_study):
     found = rows(analysed_study, "SELECT DISTINCT method, test FROM associations WHERE p > 0")
-    assert {test for method, test in found if method == "words"} == {
+    assert {test for method, test in found if method == "toy"} == {
         "linear",
         "anova",
         "dunnett",
@@ -162,7 +165,7 @@ def test_a_new_slide_with_no_clinical_row_reruns_no_model(study, capsys):
     put_slide(study / "slides" / "new.tif", seed=7)
     edit(study / "slides.csv", "c,,,,", "c,,,,\nnew,case-new,,,")
     assert renal("run", study) == 0
-    assert not assets(log) & {*STATISTICS, "visual_dictionary", "association_tables"}
+    assert not assets(log) & {*STATISTICS, "toy_model", "association_tables"}
     assert rows(study, "FROM associations") == before
     assert renal("status", study) == 0
     shown = capsys.readouterr().out
@@ -180,12 +183,11 @@ def test_a_damaged_clinical_file_stops_no_slide_and_leaves_no_stale_statistics(s
     (study / "clinical.xlsx").unlink()
     (study / "clinical.csv").write_text(text)
     assert renal("run", study) == 0
-    assert rows(study, "SELECT count(p) > 50 FROM associations") == [(True,)]
+    assert rows(study, "SELECT count(p) > 25 FROM associations") == [(True,)]
 
 
 def test_the_papers_protocol_is_named(study):
-    edit(study / "study.toml", "[tiles]", 'preset = "lee2022"\n[tiles]\nnormalizer = "levelled"')
-    edit(study / "study.toml", "[words]", "[words]\ndamping = 16")  # so that no slide is redone
+    edit(study / "study.toml", "[words]", 'preset = "lee2022"\n[words]')
     assert renal("run", study) == 0
     assert rows(
         study,
@@ -197,10 +199,7 @@ def test_the_papers_protocol_is_named(study):
 def test_another_cohort_validates_the_exported_forests(analysed_study, tmp_path):
     assert renal("model", "export", analysed_study, tmp_path / "lab.renal") == 0
     assert b"case-" not in (tmp_path / "lab.renal").read_bytes()
-    (tmp_path / "slides").mkdir()
-    (tmp_path / "study.toml").write_text(
-        "methods = ['words', 'spatial']\ningest.settle_seconds = 0"
-    )
+    new_study(tmp_path, "ingest.settle_seconds = 0\nprediction.repeats = 1", ONLY_TOY)
     clinical = ["patient_id,eGFR"]
     for number, scar in enumerate(np.r_[0.05:0.3:6j, 0.55:0.8:6j]):
         put_slide(tmp_path / "slides" / f"n{number}.tif", 200 + number, scar)
@@ -208,7 +207,9 @@ def test_another_cohort_validates_the_exported_forests(analysed_study, tmp_path)
     write_slide(tmp_path / "slides" / "odd.tif", cv2.GaussianBlur(small_core(3), (0, 0), 6))
     (tmp_path / "clinical.csv").write_text("\n".join([*clinical, "odd,20"]))
     assert renal("model", "import", tmp_path, tmp_path / "lab.renal") == 0
-    assert rows(tmp_path, "SELECT slide_id FROM slides WHERE flags LIKE '%unlike%'") == [("odd",)]
+    assert rows(tmp_path, "SELECT slide_id FROM slides WHERE flags LIKE '%out_of_focus%'") == [
+        ("odd",)
+    ]
     external = "FROM prediction_metrics WHERE validation = 'external' AND feature_set = "
     [found] = rows(tmp_path, f"SELECT n, n_unflagged, auc_unflagged {external} 'histology'")
     assert found == (13, 12, pytest.approx(1, abs=0.1))
@@ -216,9 +217,9 @@ def test_another_cohort_validates_the_exported_forests(analysed_study, tmp_path)
     pairs = rows(
         tmp_path,
         "SELECT score, egfr FROM scores JOIN clinical USING (patient_id) "
-        "WHERE feature = 'clumping' AND patient_id != 'odd'",
+        "WHERE feature = 'shade_01' AND patient_id != 'odd'",
     )
-    assert rows(tmp_path, "SELECT p_unflagged FROM associations WHERE feature = 'clumping'") == [
+    assert rows(tmp_path, "SELECT p_unflagged FROM associations WHERE feature = 'shade_01'") == [
         (pytest.approx(stats.linregress(*zip(*pairs, strict=True)).pvalue),)
     ]
 
@@ -230,10 +231,19 @@ def test_a_score_that_follows_the_site_is_flagged_and_adjusted_for(study):
     edit(study / "study.toml", "adjust_for_site = false", "")
     assert renal("run", study) == 0
     flagged = rows(study, "SELECT feature FROM batch_effects WHERE flagged AND factor = 'site'")
-    tests = "FROM associations WHERE variable = 'egfr' AND method = 'words'"
+    tests = "FROM associations WHERE variable = 'egfr' AND method = 'toy'"
     assert (
         sorted(flagged)
         == rows(study, f"SELECT feature {tests} AND caution LIKE '%the site%' ORDER BY 1")
         != []
     )
     assert rows(study, f"SELECT DISTINCT covariates {tests}") == [("site",)]
+
+
+def test_a_name_reaches_the_tests_and_reruns_none(study):
+    [(model,)], log = rows(study, "SELECT DISTINCT model_id FROM scores"), EventLog(study)
+    (study / "names.csv").write_text(f"model_id,feature,name\n{model},Shade 1,tubules\n")
+    assert renal("run", study) == 0
+    assert not assets(log) & {*STATISTICS, *TOY_ASSETS}
+    named = "SELECT DISTINCT feature FROM associations WHERE name = 'tubules'"
+    assert rows(study, named) == [("shade_01",)]

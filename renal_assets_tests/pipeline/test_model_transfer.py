@@ -8,8 +8,6 @@ import pytest
 
 from renal_assets_tests.support import edit, put_slide, renal, rows, scores
 
-pytestmark = pytest.mark.usefixtures("without_figures")
-
 SCORES = "SELECT method, feature, score, ci_low, ci_high, model_id FROM scores "
 
 

@@ -1,0 +1,1 @@
+"""A whole method in one folder. It is quick, so the tests of policy run on it."""
