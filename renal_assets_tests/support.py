@@ -149,7 +149,8 @@ def annotate(path, **boxes):
 
 
 def instance_of(study):
-    return open_instance(Store(study))
+    with keeping_connections():
+        return open_instance(Store(study))
 
 
 class EventLog:

@@ -8,12 +8,21 @@ import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import sqlalchemy
+from alembic.script import ScriptDirectory
 from dagster._core.storage.event_log.sqlite import sqlite_event_log
 from dagster._core.storage.runs.sqlite import sqlite_run_storage
 
-_STORAGES = (sqlite_event_log, sqlite_run_storage)
+_load_migrations, _migrations = ScriptDirectory.from_config, dict[object, ScriptDirectory]()
+
+
+def _loaded_migrations(config: Any) -> ScriptDirectory:
+    """Each run's log is a new database, for which they would all be loaded twice."""
+    if config.config_file_name not in _migrations:
+        _migrations[config.config_file_name] = _load_migrations(config)
+    return _migrations[config.config_file_name]
 
 
 @functools.lru_cache(maxsize=8)
@@ -30,12 +39,17 @@ def _engine(url: str) -> sqlalchemy.Engine:
 @contextmanager
 def keeping_connections() -> Iterator[None]:
     used: dict[str, sqlalchemy.Engine] = {}
-    for module in _STORAGES:
-        vars(module)["create_engine"] = lambda url, **_: used.setdefault(url, _engine(url))
-    try:
-        yield
-    finally:
-        for module in _STORAGES:
-            vars(module)["create_engine"] = sqlalchemy.create_engine
-        for engine in used.values():
-            sqlalchemy.Engine.dispose(engine)
+
+    def create_engine(url: str, **_options: object) -> sqlalchemy.Engine:
+        return used.setdefault(url, _engine(url))
+
+    with (
+        patch.object(sqlite_event_log, "create_engine", create_engine),
+        patch.object(sqlite_run_storage, "create_engine", create_engine),
+        patch.object(ScriptDirectory, "from_config", _loaded_migrations),
+    ):
+        try:
+            yield
+        finally:
+            for engine in used.values():
+                sqlalchemy.Engine.dispose(engine)

@@ -33,7 +33,8 @@ class Launcher:
     def __init__(self, study: Study) -> None:
         store = self._store = Store(study.root)
         self._steps, self._definitions = steps_of(study), build_definitions(study)
-        self._instance = open_instance(store)
+        with keeping_connections():
+            self._instance = open_instance(store)
         live_runs(self._instance, store)
         if inventory := published_inventory(study):
             sync_partitions(self._instance, inventory)

@@ -31,7 +31,7 @@ def plan(state: StudyState, retry_before: float) -> list[Task]:
     # A model that needs nothing of the slides comes first, so that each takes fewer runs.
     models = {step.name for step in steps.models}
     if ready := [kind for kind in kinds if models.issuperset(steps.assets[kind].needs)]:
-        return [Task((kind,)) for kind in ready]
+        return [Task(tuple(ready))]
     tasks, later = [], []
     for slide in state.slides.values():
         retries = [name for name, tries in slide.broken.items() if tries.last_at < retry_before]
@@ -40,7 +40,7 @@ def plan(state: StudyState, retry_before: float) -> list[Task]:
             tasks.append(Task(assets, slide.slide_id))
         elif slide.due:
             later.append(Task(tuple(slide.due), slide.slide_id))
-    if tasks := tasks or [Task((kind,)) for kind in kinds] or later:
+    if tasks := tasks or ([Task(tuple(kinds))] if kinds else later):
         return tasks
     if (
         ledger := read_ledger(state.store, COHORT)

@@ -165,7 +165,7 @@ def test_a_restarted_ui_does_not_blame_a_slide_for_earlier_kills(toy, monkeypatc
                 else None
             )
 
-        assert "patient_scores" in launched()  # the tables, in which it has failed
+        assert launched() == {"slide_quality"}  # of a slide that has failed
         job = build_definitions(study).resolve_job_def("refresh_inventory")
         instance.create_run_for_job(
             job, tags=run_request(steps_of(study), task).tags

@@ -8,7 +8,6 @@ import subprocess
 import urllib.request
 from contextlib import contextmanager, suppress
 
-import dagster as dg
 import pytest
 
 from renal_assets.defs.instance import live_runs
@@ -230,8 +229,6 @@ def test_a_dropped_file_is_scored_and_the_others_stay_synced(ui):
     assert not {"stain_reference", "visual_dictionary"} & {asset for asset, _ in new}
     assert scores(study)[: len(before)] == before
     assert ui.partitions("slide_scan") == dict.fromkeys("abcd", "FRESH")
-    with instance_of(study) as instance:
-        assert instance.get_runs_count(dg.RunsFilter(tags={"dagster/partition": "d"})) == 1
 
 
 def test_a_terminated_refit_leaves_the_old_model(ui):

@@ -8,7 +8,7 @@ from renal_assets.methods.report import steps as report
 
 def without_figures(steps):
     step = report.METHOD.gathering[0](steps)
-    undrawn = mock.patch("renal_assets.report.drawing.Figures.add", lambda *_: None)
+    undrawn = mock.patch("renal_assets.report.drawing.Figures.add", lambda *_: None)  # noqa: PT008
     return replace(step, run=undrawn(step.run))
 
 
