@@ -65,7 +65,7 @@ def run_until_done(study: Study, tell: Tell, train: str | None = None) -> tuple[
                 tasks, train = [Task((train,), refit=True)], None
         elif not tasks:
             return state, sum(len(done) * times for done, times in rounds.items())
-        if rounds[tuple(tasks)] >= _MAX_REPEATS:
+        elif rounds[tuple(tasks)] >= _MAX_REPEATS:
             raise StudyError(f"{tasks[0]} does not finish. {setback or '`renal ui` shows why.'}")
         failed = {name: s.error for name, s in state.slides.items() if s.status == "failed"}
         # At once, since the other methods may go on for hours.

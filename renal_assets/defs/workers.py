@@ -38,7 +38,7 @@ class _Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "RENAL_CATALOG": ""},
             start_new_session=True,  # Ctrl-C is for this process, which then kills the worker
         )
 

@@ -31,8 +31,8 @@ class Snapshot:
         self.connection = connection
 
     def add_table(self, table: Table, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
-        self.connection.from_arrow(schema.empty_table()).create(table.name)
         parts = iter(parts)
+        self.connection.from_arrow(next(parts, schema.empty_table())).create(table.name)
         while batch := list(itertools.islice(parts, _PARTS_PER_INSERT)):
             self.connection.from_arrow(pa.concat_tables(batch)).insert_into(table.name)
         self._comment("TABLE", table.name, table.comment, comments_of(schema))
@@ -49,10 +49,11 @@ class Snapshot:
         self._comment("VIEW", name, comment, columns)
 
     def _comment(self, kind: str, name: str, comment: str, columns: Mapping[str, str]) -> None:
-        self.connection.execute(f"COMMENT ON {kind} {identifier(name)} IS {literal(comment)}")
-        for column, text in columns.items():
-            target = f"{identifier(name)}.{identifier(column)}"
-            self.connection.execute(f"COMMENT ON COLUMN {target} IS {literal(text)}")
+        texts = {f"COLUMN {identifier(name)}.{identifier(c)}": text for c, text in columns.items()}
+        texts[f"{kind} {identifier(name)}"] = comment
+        self.connection.execute(
+            ";".join(f"COMMENT ON {k} IS {literal(v)}" for k, v in texts.items())
+        )
 
 
 @contextmanager

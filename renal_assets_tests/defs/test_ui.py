@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import shutil
 import signal
 import subprocess
 import urllib.request
@@ -104,9 +105,10 @@ class Ui:
 
 
 @pytest.fixture(scope="module")
-def ui(tmp_path_factory):
+def ui(fitted_study, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ui")
-    study = new_study(folder / "it's a [study]", SETTINGS, (*PLAIN_REPORT, TOY), "abc")
+    study = shutil.copytree(fitted_study, folder / "it's a [study]", symlinks=True)
+    new_study(study, SETTINGS, (*PLAIN_REPORT, TOY))
     assert renal("run", study) == 0
     command, port = ui_command(study)
     with (
@@ -220,10 +222,11 @@ def test_a_dropped_file_is_scored_and_the_others_stay_synced(ui):
     put_slide(study / "slides" / "d.tif", seed=9)
     (study / "results" / "inventory.json").unlink()  # so that the first look waits for no schedule
     with ui.sensor():
-        ui.wait_for(lambda: "d" in statuses(study))
-    assert statuses(study)["d"] == "ok"
-    assert renal("run", study) == 0  # the report, which the sensor would take longer over
+        ui.wait_for(lambda: ui.partitions("toy_counts").get("d") == "FRESH")
+    assert "score_tables" in ui.unsynced()
+    assert renal("run", study) == 0  # beside the sensor's run, which it finishes
     ui.wait_for(lambda: not ui.unsynced())
+    assert statuses(study)["d"] == "ok"
     new = events.new()
     assert {slide for _, slide in new} == {"d", None}
     assert not {"stain_reference", "visual_dictionary"} & {asset for asset, _ in new}

@@ -27,7 +27,7 @@ def test_unannotated_tissue_is_not_taken_for_background(tmp_path, capsys):
 
 
 def test_six_classes_and_the_backbone_as_the_tile_encoder(tmp_path):
-    settings = "[segmenter]\nsteps = 50\n[tiles]\nsize = 64\nmpp = 2.0\n[words]\nk = 4\n"
+    settings = "[segmenter]\nsteps = 56\n[tiles]\nsize = 64\nmpp = 2.0\n[words]\nk = 4\n"
     (tmp_path / "study.toml").write_text(SETTINGS + settings)
     for seed in range(3):
         put_annotated(tmp_path, f"s{seed}", seed, ALL)

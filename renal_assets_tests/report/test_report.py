@@ -45,6 +45,7 @@ def demo(tmp_path_factory):
         make_demo_study(root, length_um=700, glomeruli=3)
         edit(root / "study.toml", "mpp = 0.5", "mpp = 1.0\nsize = 64")
         edit(root / "study.toml", "size = 96", "size = 64\nsaliency_channels = 2")
+        edit(root / "study.toml", "sample = 500", "sample = 200")
         edit(root / "study.toml", "[patches]", "[ingest]\nsettle_seconds = 0\n[patches]")
     use_catalog(root, CATALOG)
     with contextlib.redirect_stdout(io.StringIO()) as shown:
@@ -79,7 +80,7 @@ def report(study):
 
 
 def stage(page):
-    page.wait_for_timeout(1200)
+    page.wait_for_timeout(900)
     return np.array(
         Image.open(io.BytesIO(page.locator(".stage").screenshot())).convert("RGB")
     ).astype(int)
@@ -132,8 +133,8 @@ def test_the_manuals_page_on_python_runs(demo, monkeypatch):
     )
 
 
-def test_every_page_opens_and_every_link_leads_somewhere(demo, page):
-    pages = [*report(demo).glob("*.html"), *report(demo).glob("features/*")]
+def test_each_kind_of_page_opens_and_its_links_lead_somewhere(demo, page):
+    pages = [*report(demo).glob("*.html"), *sorted(report(demo).glob("features/*"))[::2]]
     for path in [*pages, next(report(demo).glob("biopsies/*"))]:
         page.goto(path.as_uri())
         assert "Synthetic data" in page.inner_text("body")

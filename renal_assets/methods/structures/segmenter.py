@@ -33,6 +33,7 @@ from renal_assets.methods.structures.shapes import write_shapes
 from renal_assets.networks.deeplab import DeepLab
 from renal_assets.networks.pixel_classifier import PixelClassifier
 from renal_assets.networks.tissue_network import TissueNetwork
+from renal_assets.results.fingerprints import file_digest
 from renal_assets.results.models import Model, read_model
 from renal_assets.results.store import Receipt
 from renal_assets.steps.state import SlideFile, SlideState
@@ -73,9 +74,8 @@ def segment(slide: SlideState, weights: Path, facts: Mapping[str, Any]) -> Segme
         return Blocks(layout, mpp, origin, scale, Colours.of(slide).glass)
 
     def run(blocks: Blocks, reduce: Reduce, *network: Any) -> list[Any]:
-        work = functools.partial(
-            _run_block, blocks, reduce, slide.file, (weights, compute.device, *network)
-        )
+        model = _Weights(file_digest(weights), weights), compute.device, *network
+        work = functools.partial(_run_block, blocks, reduce, slide.file, model)
         results = map_blocks(work, blocks.boxes(mask), 1, compute.scheduler)
         holes = (hole for result in results for hole in result["holes"])
         found.damaged += [shapely.box(x, y, x + width, y + height) for x, y, width, height in holes]
@@ -112,11 +112,17 @@ def _run_block(
     return np.array(results)
 
 
+@dataclass(frozen=True)
+class _Weights:
+    digest: str
+    path: Path = field(compare=False)
+
+
 @functools.lru_cache(maxsize=2)
 def _network(
-    weights: Path, device: str, kind: type[PixelClassifier], heads: tuple[int, ...], prefix: str
+    weights: _Weights, device: str, kind: type[PixelClassifier], heads: tuple[int, ...], prefix: str
 ) -> PixelClassifier:
-    network = kind(heads).with_weights(safetensors.numpy.load_file(weights), prefix)
+    network = kind(heads).with_weights(safetensors.numpy.load_file(weights.path), prefix)
     return network.frozen_on(device_for(device))
 
 
