@@ -11,7 +11,7 @@ from renal_assets.results.files import write_atomically
 from renal_assets.results.store import Store
 from renal_assets.study.folder import Study
 
-_BUSY_SECONDS = 0.2
+_BUSY_SECONDS, _IDLE_SHARE = 0.2, 0.001  # even a hung process has threads that tick
 _MINUTES, _MINUTES_ON_A_CLUSTER = 5, 24 * 60
 
 
@@ -52,7 +52,8 @@ class Watchdog:
                 family = [process, *process.children(recursive=True)]
                 used = sum(sum(one.cpu_times()[:4]) for one in family)
                 before, since = seen.get(mark, (-1, now))
-                self._seen[mark] = (used, now) if used > before + _BUSY_SECONDS else (before, since)
+                is_busy = used > before + _BUSY_SECONDS + _IDLE_SHARE * (now - since)
+                self._seen[mark] = (used, now) if is_busy else (before, since)
                 if now > self._seen[mark][1] + 60 * self._minutes:
                     for one in family:
                         one.kill()
