@@ -172,7 +172,7 @@ def altered(data: Path, work: Path) -> None:
     state, added = fit(work, "words"), {}
     names = list(state.slides)
     for name in names:
-        pixels = whole(state.slides[name].path)
+        pixels = whole(state.slides[name].file.path)
         glass = np.array(Colours.of(state.slides[name]).glass)
         for strength in (0.8, 1.2):
             levels = glass * (np.arange(256)[:, None, None] / glass) ** strength

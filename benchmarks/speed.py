@@ -30,7 +30,8 @@ from renal_assets.methods.words.embedding import tile_encoder
 from renal_assets.methods.words.outputs import TileCounts
 from renal_assets.methods.words.tiles import read_tiles
 from renal_assets.networks.devices import fast_dtype
-from renal_assets.networks.encoder import load_network, standardized
+from renal_assets.networks.encoder import standardized
+from renal_assets.networks.loading import load_network
 from renal_assets.results.tile_store import open_embeddings
 from renal_assets.steps.state import StudyState
 

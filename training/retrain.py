@@ -15,7 +15,7 @@ from renal_assets.imaging.classes import TISSUE_HEADS
 from renal_assets.imaging.training_slides import TrainingSet
 from renal_assets.methods.structures.segmenter import TISSUE_PREFIX, TISSUE_SIZES
 from renal_assets.networks.devices import choose_device
-from renal_assets.networks.encoder import load_network
+from renal_assets.networks.loading import load_network
 from renal_assets.networks.pixel_training import train
 from renal_assets.networks.tissue_network import BACKBONE, TissueNetwork
 from renal_assets.results.models import Model, model_bytes, read_model

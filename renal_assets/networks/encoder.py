@@ -1,14 +1,12 @@
 """Tile embeddings from any timm model."""
 
 import copy
-import hashlib
 import itertools
 import logging
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import timm
 import torch
 from numpy.typing import NDArray
 from timm.data.config import resolve_model_data_config
@@ -19,46 +17,10 @@ from torch.nn import functional
 from renal_assets.networks import cpu_runtime
 from renal_assets.networks.batches import Batches
 from renal_assets.networks.devices import fast_dtype
+from renal_assets.networks.loading import patch_size
 
 _LOG = logging.getLogger(__name__)
 _MIN_PROBE_COSINE = 0.9998  # real tiles stray a few times further than the probe
-
-
-def load_network(name: str, weights: Path | None = None) -> nn.Module:
-    """A pretrained timm model without its head, by name or `hf-hub:` id, or from a local file.
-
-    Only safetensors are read, since the other formats are pickles.
-    """
-    if weights is not None and weights.suffix != ".safetensors":
-        raise ValueError(f"{weights.name} is not a .safetensors file.")
-    overlay = {"file": str(weights or _downloaded(name)), "custom_load": False}
-    network = timm.create_model(
-        name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay
-    )
-    return network.eval().requires_grad_(False)
-
-
-def _downloaded(name: str) -> str:
-    """A copy that is here already needs no network."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    source, plain = timm.models.parse_model_name(name)
-    config = None if source else timm.models.get_pretrained_cfg(name)
-    if not (repository := plain if source else config and config.hf_hub_id):
-        raise ValueError("timm knows no weights for it")
-    repository, _, revision = repository.partition("@")
-    file = repository, "model.safetensors"
-    cached = try_to_load_from_cache(*file, revision=revision or None)
-    return cached if isinstance(cached, str) else hf_hub_download(*file, revision=revision or None)
-
-
-def checksum(network: nn.Module) -> str:
-    """SHA-256 of the weights, whatever file format they came in."""
-    digest = hashlib.sha256()
-    for name, tensor in sorted(network.state_dict().items()):
-        digest.update(name.encode())
-        digest.update(tensor.cpu().contiguous().numpy().tobytes())
-    return digest.hexdigest()
 
 
 def standardized(network: nn.Module, images: torch.Tensor) -> torch.Tensor:
@@ -71,7 +33,9 @@ def standardized(network: nn.Module, images: torch.Tensor) -> torch.Tensor:
 def input_size(network: nn.Module, wanted: int | None = None) -> int:
     """The side that the network was trained on, or `wanted` if it can take another."""
     fixed = getattr(network, "pretrained_cfg", {}).get("fixed_input_size")
-    return wanted if wanted and not fixed else resolve_model_data_config(network)["input_size"][1]
+    if wanted and not fixed and wanted % patch_size(network) == 0:
+        return wanted
+    return int(resolve_model_data_config(network)["input_size"][1])
 
 
 class _Preprocessed(nn.Module):
@@ -134,8 +98,7 @@ class TileEncoder:
         cache: Path | None = None,
     ) -> None:
         config, probe = resolve_model_data_config(network), _probe_tiles(tile_size)
-        resize = bool(getattr(network, "pretrained_cfg", {}).get("fixed_input_size"))
-        plain = _Preprocessed(network, config, resize)
+        plain = _Preprocessed(network, config, input_size(network, tile_size) != tile_size)
         expected = torch.from_numpy(Batches(plain, torch.device("cpu"), tile_size)(probe))
         self._embed: cpu_runtime.Embed
         runtimes = ["openvino"] if device.type == "cpu" and cpu_runtime.is_available() else []

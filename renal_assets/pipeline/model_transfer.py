@@ -167,7 +167,7 @@ def _settle(study: Study, sets: ModelSets, changed: Collection[str]) -> Settings
         sets.of(next(iter(changed))).pinned_scale,
     )
     sets.defaults = {
-        section: {k: v for k, v in needed.get(section, {}).items() if values.get(k, v) != v}
+        section: {k: v for k, v in needed.get(section, {}).items() if values.get(k) != v}
         for section, values in own.items()
     }
     settings = load_settings(study.root / "study.toml", sets.defaults)

@@ -1,6 +1,8 @@
 """Writes that a reader never sees half done, and locks that die with their process."""
 
+import io
 import os
+import shutil
 import uuid
 from pathlib import Path
 from typing import TypeVar
@@ -12,14 +14,15 @@ Record = TypeVar("Record", bound=BaseModel)
 
 
 def write_atomically(
-    path: Path, data: bytes, durable: bool = False, read_only: bool = False
+    path: Path, data: bytes | Path, durable: bool = False, read_only: bool = False
 ) -> None:
-    """Replace `path` in one step. `durable` also waits until the data is on the disk."""
+    """Replace `path` in one step, by bytes or a file's. `durable` waits for the disk too."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        with draft.open("wb") as stream:
-            stream.write(data)
+        source = data.open("rb") if isinstance(data, Path) else io.BytesIO(data)
+        with source, draft.open("wb") as stream:
+            shutil.copyfileobj(source, stream)
             if durable:
                 stream.flush()
                 os.fsync(stream.fileno())

@@ -3,7 +3,7 @@
 import difflib
 import tomllib
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
@@ -22,7 +22,7 @@ Structure = Literal[
 Sections = dict[str, dict[str, Any]]
 _SCALE: dict[str, Any] = {
     "tiles": {"mpp", "size", "min_tissue", "normalizer"},
-    "encoder": {"name", "from_segmenter"},
+    "encoder": {"name", "from_segmenter", "size", "mean", "std", "pooling", "arguments"},
     "cortex": True,
     "glomeruli": {
         *("point_um", "normalizer", "encoder", "size"),
@@ -66,10 +66,27 @@ class Tiles(Section):
     )
 
 
+def _if_given(description: str, **limits: Any) -> Any:
+    """A setting that is no part of any fingerprint until it is given."""
+    return Field(None, description=description, exclude_if=lambda value: value is None, **limits)
+
+
+_Channels = Annotated[list[Annotated[float, Field(gt=0, le=1)]], Field(min_length=3, max_length=3)]
+
+
 class Encoder(Section):
-    name: str = Field("resnet18.tv_in1k", description="a timm model's name, or hf-hub:OWNER/NAME")
+    name: str = Field(
+        "resnet18.tv_in1k", description="a short name such as uni, timm's, or hf-hub:OWNER/NAME"
+    )
     weights: str = Field("", description="a local file for that model, from the study's folder")
     from_segmenter: bool = Field(False, description="use a trained segmenter's ResNet-18 instead")
+    size: int | None = _if_given("pixels that it takes; unset, its own", ge=32, le=1024)
+    mean: _Channels | None = _if_given("of red, green and blue, from 0 to 1; unset, its own")
+    std: _Channels | None = _if_given("their deviations")
+    pooling: Literal["class", "mean", "class+mean"] | None = _if_given(
+        "class, mean or class+mean: of a transformer's tokens"
+    )
+    arguments: dict[str, bool | int | float | str] | None = _if_given("for timm.create_model")
 
 
 class Words(Section):

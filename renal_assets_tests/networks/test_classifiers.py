@@ -3,8 +3,9 @@ import pytest
 import timm
 import torch
 
-from renal_assets.networks.encoder import load_network, standardized
+from renal_assets.networks.encoder import standardized
 from renal_assets.networks.fine_tuning import FineTuned
+from renal_assets.networks.loading import load_network
 from renal_assets.networks.saliency import MAPS, Explainer
 from renal_assets.networks.training import Head, Trainer
 

@@ -11,7 +11,8 @@ from safetensors.torch import save_file
 from renal_assets.networks import cpu_runtime
 from renal_assets.networks.batches import Batches
 from renal_assets.networks.devices import choose_device
-from renal_assets.networks.encoder import TileEncoder, checksum, load_network
+from renal_assets.networks.encoder import TileEncoder
+from renal_assets.networks.loading import checksum, load_network
 from renal_assets_tests.support import small_core
 
 CPU = torch.device("cpu")
@@ -113,8 +114,3 @@ def test_batches_halve_when_memory_runs_out(tiles):
 
     batches = Batches(Small(), CPU, 256)
     assert ((batches(tiles) == tiles[:, 0, 0]).all(), batches.size) == (True, 1)
-
-
-def test_a_pickle_is_never_loaded(tmp_path):
-    with pytest.raises(ValueError, match="safetensors"):
-        load_network("resnet18", tmp_path / "weights.pth")

@@ -3,6 +3,8 @@
 import os
 import re
 import shutil
+import subprocess
+import sys
 
 import cv2
 import dagster as dg
@@ -19,6 +21,7 @@ from renal_assets_tests.support import (
     EventLog,
     annotate,
     edit,
+    environment,
     failed_checks,
     instance_of,
     put_slide,
@@ -108,6 +111,15 @@ def test_a_setting_that_cannot_work_stops_the_run_and_fails_no_slide(
     edit(study / "study.toml", "[words]", f"{setting}\n[words]")
     assert renal("run", study) == 2
     assert message in capsys.readouterr().err
+    assert scores(study) == before
+
+
+def test_a_backup_of_the_models_scores_with_no_internet_and_no_cache(study, tmp_path):
+    before = scores(study)
+    shutil.rmtree(study / "results")
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
+    command = [sys.executable, "-m", "renal_assets", "run", study]
+    subprocess.run(command, env=environment(study) | offline, check=True)
     assert scores(study) == before
 
 

@@ -21,8 +21,9 @@ def weights_path(study: Study, weights: str) -> Path | None:
 
 def glomerulus_encoder(study: Study) -> Encoder:
     own, shared = study.settings.glomeruli, study.settings.encoder
-    weights = own.weights or ("" if own.encoder else shared.weights)
-    return Encoder(name=own.encoder or shared.name, weights=weights)
+    if own.encoder:
+        return Encoder(name=own.encoder, weights=own.weights)
+    return shared.model_copy(update={"weights": own.weights or shared.weights})
 
 
 def has_backbone(settings: Mapping[str, Any]) -> bool:
@@ -32,4 +33,4 @@ def has_backbone(settings: Mapping[str, Any]) -> bool:
 
 def identity_of(study: Study, encoder: Encoder) -> dict[str, Any]:
     path = weights_path(study, encoder.weights)
-    return {"name": encoder.name, "weights": path and file_digest(path)}
+    return encoder.model_dump(exclude={"from_segmenter"}) | {"weights": path and file_digest(path)}

@@ -4,10 +4,12 @@ import functools
 import os
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
+from urllib.parse import quote
 
 import numpy as np
 import safetensors.torch
@@ -18,10 +20,13 @@ from safetensors import SafetensorError
 
 from renal_assets.errors import StudyError
 from renal_assets.methods.common.encoder_settings import weights_path
+from renal_assets.networks import hub
 from renal_assets.networks.devices import choose_device
-from renal_assets.networks.encoder import TileEncoder, checksum, input_size, load_network
+from renal_assets.networks.encoder import TileEncoder, input_size
+from renal_assets.networks.loading import Loading, checksum, load_network
+from renal_assets.results.files import write_atomically
 from renal_assets.results.fingerprints import fingerprint
-from renal_assets.results.models import Model
+from renal_assets.results.models import Model, ModelShelf
 from renal_assets.results.software import software
 from renal_assets.results.store import Store
 from renal_assets.study.folder import Study
@@ -37,7 +42,8 @@ class EncoderSpec:
     """Names an encoder, and any model file of fine-tuned weights. Light enough for a worker."""
 
     name: str
-    weights: Path | None
+    weights: Path = field(compare=False)
+    loading: Loading
     checksum: str
     device: str
     tile_size: int
@@ -46,9 +52,10 @@ class EncoderSpec:
 
     @classmethod
     def of(cls, study: Study, encoder: Encoder, pin: Model, size: int, tuned: Path | None) -> Self:
-        weights, device = weights_path(study, encoder.weights), study.settings.compute.device
+        device, pinned = study.settings.compute.device, pin.facts["checksum"]
+        weights = weights_path(study, encoder.weights) or _kept_weights(study, encoder)
         cache = Store(study.root).root / "cache"
-        return cls(encoder.name, weights, pin.facts["checksum"], device, size, tuned, cache)
+        return cls(encoder.name, weights, _loading_of(encoder), pinned, device, size, tuned, cache)
 
     def embed(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Embed on the calling thread alone: a block to a core beats a batch shared by all."""
@@ -58,28 +65,52 @@ class EncoderSpec:
         return encoder.transform(tiles)
 
 
-def network_for(name: str, weights: Path | None) -> torch.nn.Module:
-    """The pretrained network, downloaded if need be."""
+def _loading_of(encoder: Encoder) -> Loading:
+    mean, std = (colour and tuple(colour) for colour in (encoder.mean, encoder.std))
+    arguments = encoder.arguments or {}
+    return Loading(encoder.size, mean or None, std or None, encoder.pooling, arguments)
+
+
+def _kept(study: Study, encoder: Encoder) -> Path | None:
+    files = (_folder_of(study, encoder) / name for name in hub.WEIGHTS)
+    return next(filter(Path.is_file, files), None)
+
+
+def _folder_of(study: Study, encoder: Encoder) -> Path:
+    return ModelShelf(study.root).root / "encoders" / quote(encoder.name, safe="")
+
+
+def _kept_weights(study: Study, encoder: Encoder) -> Path:
+    """A copy of the download among the study's models, so that their backup scores offline."""
+    if kept := _kept(study, encoder):
+        return kept
+    with _explained(encoder.name):
+        files = [hub.fetch(encoder.name, hub.CONFIG)] if hub.needs_config(encoder.name) else []
+        files.append(hub.fetch(encoder.name, *hub.WEIGHTS))
+    for file in files:
+        write_atomically(kept := _folder_of(study, encoder) / file.name, file, durable=True)
+    assert kept
+    return kept
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:
-        return load_network(name, weights)
-    except (
-        OSError,
-        RuntimeError,
-        ValueError,
-        KeyError,
-        SafetensorError,
-    ) as error:
-        cause = next(iter(str(error).splitlines()), "")[:300]
-        raise StudyError(
-            f"The encoder {name} cannot be loaded: {cause}\nCheck [encoder] in study.toml. "
-            "Without internet, copy the model's model.safetensors from huggingface.co into the "
-            'study, and set weights = "model.safetensors" there.'
-        ) from error
+        yield
+    except (OSError, RuntimeError, ValueError, KeyError, TypeError, SafetensorError) as error:
+        cause = next(iter(str(error).splitlines()), "")[:500].removesuffix(".")
+        raise StudyError(f"The encoder {name} cannot be loaded: {cause}.") from error
+
+
+def network_for(name: str, weights: Path | None, loading: Loading | None = None) -> torch.nn.Module:
+    """The pretrained network, downloaded if need be."""
+    with _explained(name):
+        return load_network(name, weights, loading)
 
 
 def pinned_network(spec: EncoderSpec) -> torch.nn.Module:
-    network = network_for(spec.name, spec.weights)
+    network = network_for(spec.name, spec.weights, spec.loading)
     if checksum(network) != spec.checksum:
         raise StudyError(
             f"The weights of {spec.name} are not those that this study was scored with. Give the "
@@ -127,5 +158,6 @@ def _callers() -> int:
 
 
 def pin_encoder(study: Study, encoder: Encoder, size: int | None) -> Model:
-    network = network_for(encoder.name, weights_path(study, encoder.weights))
+    weights = weights_path(study, encoder.weights) or _kept(study, encoder)
+    network = network_for(encoder.name, weights, _loading_of(encoder))
     return Model(facts={"checksum": checksum(network), "size": input_size(network, size)})
