@@ -22,19 +22,25 @@ from renal_assets.results.model_file import ModelFile
 from renal_assets.results.models import ModelShelf
 from renal_assets.results.query import connected, query
 from renal_assets.results.store import Store
-from renal_assets.steps.declarations import ModelStep
 from renal_assets.steps.inventory import published_inventory, take_inventory
 from renal_assets.study.folder import Study
 from renal_assets.study.stains import stain_name
 
 if TYPE_CHECKING:
     import pandas as pd
+    from anndata import AnnData
 
     from renal_assets.imaging import readers
-    from renal_assets.results import tile_store
+    from renal_assets.results import annotated_data, tile_store
 else:
     [readers] = deferred("renal_assets.imaging", "readers")
-    [tile_store] = deferred("renal_assets.results", "tile_store")
+    annotated_data, tile_store = deferred("renal_assets.results", "annotated_data", "tile_store")
+
+# By table: the model, the slide's embeddings, and the column that has their rows.
+_IMAGES = {
+    "tiles": ("visual_dictionary", "embeddings", "tile_index"),
+    "glomeruli": ("glomerulus_model", "glomerulus_embeddings", "crop_index"),
+}
 
 
 def open_study(folder: Path | str) -> "OpenStudy":
@@ -124,6 +130,39 @@ class OpenStudy:
         model_id = self._of_one_stain("FROM models WHERE active", "kind", kind, stain)["model_id"]
         return FrozenModel(self.root, kind, model_id.item())
 
+    def to_anndata(self, table: str, stain: str | None = None) -> "AnnData":
+        """The "tiles" or "glomeruli" of one stain, with `X` in the space that they cluster in."""
+        return annotated_data.annotated(*self._placed(table, stain), _IMAGES[table][2])
+
+    def similar(self, slide_id: str, x: float, y: float, count: int = 12) -> "pd.DataFrame":
+        """Other patients' tiles that are most like the one at this level-0 pixel, nearest first."""
+        details = self.slide(slide_id).details
+        here = "slide_id = ? AND ? - x BETWEEN 0 AND size - 1 AND ? - y BETWEEN 0 AND height - 1"
+        found = self.sql(f"SELECT tile_index FROM tiles WHERE {here}", slide_id, int(x), int(y))
+        if found.empty:
+            raise StudyError(f"No tile of {slide_id} that counts lies at x = {x}, y = {y}.")
+        rows, points = self._placed("tiles", details["stain"])
+        own = (rows["slide_id"] == slide_id) & (rows["tile_index"] == found["tile_index"][0])
+        rows["distance"] = np.linalg.norm(points - points[own], axis=1)
+        others = rows[rows["patient_id"] != details["patient_id"]]
+        return others.nsmallest(count, "distance").reset_index(drop=True)
+
+    def _placed(self, table: str, stain: str | None) -> tuple["pd.DataFrame", NDArray[np.float32]]:
+        if table not in _IMAGES:
+            raise StudyError(f"Give {' or '.join(_IMAGES)}, not {table}.")
+        kind, store, index = _IMAGES[table]
+        model = self.model(kind, stain)
+        rows = self.sql(
+            f"SELECT s.patient_id, s.biopsy_id, t.* FROM {table} t JOIN slides s "
+            f"USING (slide_id) WHERE t.model_id = ? ORDER BY slide_id, {index}",
+            model.model_id,
+        ).drop(columns="outline", errors="ignore")
+        points = [
+            model.transform(getattr(self.slide(slide_id), store)[own[index].to_numpy()])
+            for slide_id, own in rows.groupby("slide_id", sort=False)
+        ]
+        return rows, np.concatenate(points)
+
     def _of_one_stain(self, sql: str, column: str, value: str, stain: str | None) -> "pd.DataFrame":
         rows = self.sql(f"FROM ({sql}) WHERE {column} = ?", value)
         if rows.empty:
@@ -205,10 +244,17 @@ class FrozenModel:
 
     def predict(self, embeddings: ArrayLike) -> NDArray[np.intp]:
         """The word or cluster, from 1, of each row of a slide's embeddings of the same stain."""
-        step = steps_of(Study.open(self.root)).assets.get(self.kind)
-        if not (isinstance(step, ModelStep) and step.predict):
+        return np.asarray(self._apply("predict", embeddings))
+
+    def transform(self, embeddings: ArrayLike) -> NDArray[np.float32]:
+        """The same rows in the space that the model clusters in."""
+        return np.asarray(self._apply("transform", embeddings))
+
+    def _apply(self, function: str, embeddings: ArrayLike) -> Any:
+        apply = getattr(steps_of(Study.open(self.root)).assets.get(self.kind), function, None)
+        if not apply:
             raise StudyError(f"{self.kind} does not cluster stored embeddings.")
         points = np.asarray(embeddings, np.float32)
         if points.ndim < 2 or not np.isfinite(points).all():
             raise StudyError("Give a row of finite features for each tile or glomerulus.")
-        return step.predict(ModelShelf(self.root).load(self.kind, self.model_id), points)
+        return apply(ModelShelf(self.root).load(self.kind, self.model_id), points)

@@ -4,9 +4,12 @@ import shutil
 import subprocess
 import sys
 
+import anndata
+import numpy as np
 import pytest
 
 import renal_assets as ra
+from renal_assets.results.models import ModelShelf
 from renal_assets_tests.support import environment, put_slide, renal, rows
 
 
@@ -51,3 +54,20 @@ def test_a_store_that_lost_a_file_is_refused_not_read_as_zeros(study):
         _ = slide.crops
     with pytest.raises(ra.StudyError, match="no slide"):
         ra.open_study(study).slide("a' OR '1' = '1")
+
+
+def test_tiles_are_exported_and_compared_in_the_dictionarys_space(fitted_study, tmp_path):
+    study = ra.open_study(fitted_study)
+    study.to_anndata("tiles").write_h5ad(tmp_path / "tiles.h5ad")
+    tiles = anndata.read_h5ad(tmp_path / "tiles.h5ad")
+    model = study.model("visual_dictionary")
+    centres = ModelShelf(fitted_study).load(model.kind, model.model_id).arrays["centres"]
+    to_centres = np.linalg.norm(tiles.X - centres[tiles.obs.word.astype(int) - 1], axis=1)
+    assert to_centres == pytest.approx(tiles.obs.distance.to_numpy(), abs=1e-4)
+
+    own = tiles.obs.iloc[3]
+    alike = study.similar("a", own.x + own["size"] - 1, own.y, count=4)
+    others = np.linalg.norm(tiles.X - tiles.X[3], axis=1)[tiles.obs.patient_id != own.patient_id]
+    assert alike.distance.tolist() == pytest.approx(sorted(others)[:4])
+    with pytest.raises(ra.StudyError, match="No tile of a"):
+        study.similar("a", -5, 0)

@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import cosine_distances
 from threadpoolctl import threadpool_limits
 
 from renal_assets.clustering.model_based import ModelBasedClustering
-from renal_assets.clustering.space import FeatureSpace, Observations
+from renal_assets.clustering.space import FeatureSpace, Observations, directions
 from renal_assets.clustering.stability import best_kmeans, stability
 
 _LOG = logging.getLogger(__name__)
@@ -45,9 +45,8 @@ def by_direction(
     points: NDArray[np.float32], fitted: NDArray[np.intp], k: int, random_state: int = 0
 ) -> NDArray[np.intp]:
     """Labels of all (n, dimensions), by k-means on the directions from the mean of `fitted`."""
-    centred = points - points[fitted].mean(axis=0)
-    directions = centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12)
-    return np.asarray(best_kmeans(directions[fitted], k, random_state).predict(directions), np.intp)
+    unit = directions(points, points[fitted].mean(axis=0))
+    return np.asarray(best_kmeans(unit[fitted], k, random_state).predict(unit), np.intp)
 
 
 def steady_clusters(

@@ -83,3 +83,9 @@ def evenly(count: int, most: int) -> Rows:
     """At most `most` of the numbers below `count`, evenly spaced."""
     taken = min(count, most)
     return (2 * np.arange(taken) + 1) * count // (2 * max(taken, 1))
+
+
+def directions(points: NDArray[np.float32], origin: Floats) -> NDArray[np.float32]:
+    """(n, dimensions) as unit vectors from `origin`."""
+    centred = points - origin
+    return np.asarray(centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12))

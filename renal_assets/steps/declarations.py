@@ -133,6 +133,7 @@ class ModelStep(Asset):
         fit: Gives the model from the stain's usable slides, and may draw pictures in the folder.
         train: Like `fit`, for a model to replace that one. It is run only when asked for.
         predict: Gives the cluster, from 1, of each of some stored embeddings.
+        transform: Gives their places in the space that the model clusters in.
         learns_from_slides: False for a model that only pins something made elsewhere.
         shapes_embeddings: A plain `renal refit` keeps such a model.
     """
@@ -140,6 +141,7 @@ class ModelStep(Asset):
     fit: Fit
     train: Fit | None = None
     predict: Callable[[Model, NDArray[np.float32]], NDArray[np.intp]] | None = None
+    transform: Callable[[Model, NDArray[np.float32]], NDArray[np.float32]] | None = None
     learns_from_slides: bool = True
     shapes_embeddings: bool = False
 

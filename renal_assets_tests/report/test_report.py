@@ -9,11 +9,13 @@ import re
 import shutil
 import subprocess
 
+import anndata
 import numpy as np
 import pytest
 import shapely
 from PIL import Image
 from playwright.sync_api import sync_playwright
+from sklearn.metrics import pairwise_distances_argmin
 
 from renal_assets.demo.study import make_demo_study
 from renal_assets.pipeline.catalog import CATALOG
@@ -114,7 +116,7 @@ def test_the_recipes_in_the_manual_give_rows(demo):
     assert [recipe for recipe in recipes if not rows(demo, recipe)] == []
 
 
-def test_the_manuals_page_on_python_runs(demo, monkeypatch):
+def test_the_manuals_page_on_python_runs(demo, monkeypatch, tmp_path):
     page = (REPOSITORY / "docs" / "python.md").read_text()
     blocks, names = re.findall(r"```python\n(.*?)```", page, re.S), {}
     monkeypatch.chdir(demo.parent)
@@ -130,6 +132,15 @@ def test_the_manuals_page_on_python_runs(demo, monkeypatch):
     assert (slide.tiles.shape[0], slide.crops.shape[0]) == (
         len(names["words"]),
         len(names["clusters"]),
+    )
+    names["all_glomeruli"].write_h5ad(tmp_path / "glomeruli.h5ad")
+    glomeruli = anndata.read_h5ad(tmp_path / "glomeruli.h5ad")
+    centres = glomeruli.to_df().groupby(glomeruli.obs.cluster).mean()
+    nearest = centres.index[pairwise_distances_argmin(glomeruli.X, centres.to_numpy())]
+    assert (nearest == glomeruli.obs.cluster).mean() > 0.9
+    assert (len(names["alike"]), [(names["all_tiles"].n_obs,)]) == (
+        5,
+        rows(demo, "SELECT count(*) FROM tiles"),
     )
 
 

@@ -76,6 +76,7 @@ def fit_glomeruli(study: Study, slides: Sequence[SlideState], _folder: Path) -> 
         weights, metrics = _softmax(study, sample, stored, space, labels)
     facts["metrics"] |= metrics | slide_information(sample, labels)
     familiar = Familiarity.fit(seen.embeddings, seen.patients)
+    arrays |= space.arrays() | {"origin": space.transform(seen.embeddings).mean(axis=0)}
     arrays |= weights | familiar.arrays() | {"labels": labels}
     return Model(arrays, facts | {"k": k}, lineage.links("cluster", labels))
 

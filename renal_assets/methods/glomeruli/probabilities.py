@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from renal_assets.clustering.familiarity import Familiarity
+from renal_assets.clustering.space import FeatureSpace, directions
 from renal_assets.errors import StudyError
 from renal_assets.features import numbered
 from renal_assets.methods.glomeruli.embedding import embed_all
@@ -50,6 +51,18 @@ def predict(model: Model, embeddings: NDArray[np.float32]) -> NDArray[np.intp]:
         raise StudyError("This model has trained convolutions, so it needs the glomeruli's pixels.")
     by_view = embeddings.reshape(len(embeddings), -1, embeddings.shape[-1])
     return np.asarray(_averaged_over_views(model, by_view).argmax(axis=1) + 1)
+
+
+def transform(model: Model, embeddings: NDArray[np.float32]) -> NDArray[np.float32]:
+    if "origin" not in model.arrays:
+        raise StudyError(
+            "This glomerulus model was fitted by a release that did not keep its space. "
+            "`renal refit` fits one that does, and may change the scores."
+        )
+    means = embeddings.reshape(len(embeddings), -1, embeddings.shape[-1]).mean(axis=1)
+    return directions(
+        FeatureSpace.from_arrays(model.arrays).transform(means), model.arrays["origin"]
+    )
 
 
 def score_glomeruli(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:

@@ -74,6 +74,7 @@ GLOMERULUS_MODEL = ModelStep(
     settings=_model_settings,
     fit=model.fit_glomeruli,
     predict=probabilities.predict,
+    transform=probabilities.transform,
 )
 
 GLOMERULUS_SCORES = SlideAsset(

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from renal_assets.clustering.familiarity import Familiarity
+from renal_assets.clustering.space import FeatureSpace
 from renal_assets.clustering.word_scores import share_estimates
 from renal_assets.clustering.words import words_of
 from renal_assets.errors import BadInputError
@@ -78,6 +79,10 @@ def assign_words(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Re
 
 def predict(model: Model, embeddings: NDArray[np.float32]) -> NDArray[np.intp]:
     return words_of(embeddings, model.arrays)[0] + 1
+
+
+def transform(model: Model, embeddings: NDArray[np.float32]) -> NDArray[np.float32]:
+    return FeatureSpace.from_arrays(model.arrays).transform(embeddings)
 
 
 def kept_words(slides: Sequence[SlideState], artefacts: Collection[str]) -> NDArray[np.int64]:

@@ -75,6 +75,7 @@ VISUAL_DICTIONARY = ModelStep(
     settings=_dictionary_settings,
     fit=dictionary.fit_dictionary,
     predict=histograms.predict,
+    transform=histograms.transform,
 )
 
 TILE_WORDS = SlideAsset(
