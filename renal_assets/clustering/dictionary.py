@@ -1,4 +1,4 @@
-"""The visual dictionary of Lee et al. (2022): k-means, with K chosen by silhouette."""
+"""The visual dictionary of Lee et al. (2022): k-means on the tiles."""
 
 from typing import Self
 
@@ -14,8 +14,8 @@ from renal_assets.clustering.space import evenly
 from renal_assets.clustering.stability import best_kmeans
 from renal_assets.clustering.words import nearest_words
 
-MIN_K, MAX_K = 6, 100
-MIN_TILES_PER_WORD = 5
+MIN_K, USUAL_K, MAX_K = 6, 16, 100
+MIN_TILES_PER_WORD, _USUAL_TILES_PER_WORD = 5, 10
 _SEARCH_TILES, _SEARCH_DIMENSIONS, _SILHOUETTE_TILES = 10_000, 64, 3_000
 
 
@@ -27,8 +27,9 @@ class VisualDictionary(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     """K-means on tile embeddings, with the words in the order of their first MDS axis.
 
     Args:
-        k: The number of words. None tries 6, and 10 to 100 in fives, then each K near the best.
+        k: The number of words. None gives 16, or as few as 6 where the tiles are few.
         random_state: Seed of the fit. The search has fixed starts, so that no seed decides K.
+        silhouette: Without `k`, try 6, and 10 to 100 in fives, then each K near the best.
 
     Attributes:
         cluster_centers_: (k, features). The half that holds more tiles comes first.
@@ -36,9 +37,12 @@ class VisualDictionary(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         silhouettes_: The mean silhouette of each K tried.
     """
 
-    def __init__(self, k: int | None = None, random_state: int = 0) -> None:
+    def __init__(
+        self, k: int | None = None, random_state: int = 0, silhouette: bool = False
+    ) -> None:
         self.k = k
         self.random_state = random_state
+        self.silhouette = silhouette
 
     def require_enough(self, embeddings: NDArray[np.float32]) -> int:
         """How many of (n, features) differ. Raises TooFewTilesError if that is too few."""
@@ -57,8 +61,10 @@ class VisualDictionary(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         # With more than two threads, the order in which k-means adds up varies between runs.
         with threadpool_limits(2, user_api="openmp"):
             largest = min(MAX_K, distinct // MIN_TILES_PER_WORD)
-            self.silhouettes_ = {} if self.k else self._search(embeddings, largest)
-            k = self.k or _best(self.silhouettes_)
+            is_searched = self.silhouette and not self.k
+            self.silhouettes_ = self._search(embeddings, largest) if is_searched else {}
+        usual = int(np.clip(distinct // _USUAL_TILES_PER_WORD, MIN_K, USUAL_K))
+        k = _best(self.silhouettes_) if is_searched else self.k or usual
         means = best_kmeans(embeddings, k, self.random_state)
         self.cluster_centers_ = means.cluster_centers_[_mds_order(means)]
         self.labels_ = self.predict(embeddings)

@@ -73,6 +73,16 @@ def _is_stained(balanced: Pixels) -> NDArray[np.bool_]:
     return np.asarray(darkness(balanced) > (_CLEAR + _STAINED) / 2)
 
 
+class Levelling:
+    """Makes the glass white and levels the density. The hues stay, since fibrosis shows in them."""
+
+    def __init__(self, glass: tuple[float, float, float], power: float) -> None:
+        self._table = _balance(glass, power)
+
+    def transform(self, image: Pixels) -> Pixels:
+        return np.asarray(cv2.LUT(image, self._table), np.uint8)
+
+
 class Reinhard:
     """Maps one slide's colours to a target's. Glass and lumens become white on every slide.
 

@@ -163,14 +163,14 @@ def _adopt(study: Study, sets: ModelSets, carried: dict[str, CarriedSet]) -> Set
 def _settle(study: Study, sets: ModelSets, changed: Collection[str]) -> Settings:
     """The settings from now on, provided that they suit every stain."""
     own, needed = (
-        load_settings(study.root / "study.toml").scale(),
+        load_settings(study.root / "study.toml", edition=sets.edition).scale(),
         sets.of(next(iter(changed))).pinned_scale,
     )
     sets.defaults = {
         section: {k: v for k, v in needed.get(section, {}).items() if values.get(k) != v}
         for section, values in own.items()
     }
-    settings = load_settings(study.root / "study.toml", sets.defaults)
+    settings = load_settings(study.root / "study.toml", sets.defaults, sets.edition)
     for stain, models in sets.stains.items():
         require_scale(stain, models, settings, "Change study.toml, and give the command again.")
         others: Sections = study.settings.scale() if models.active and stain not in changed else {}

@@ -15,6 +15,7 @@ from renal_assets.steps.declarations import REFERENCE_COHORT, Fit, ModelStep
 from renal_assets.steps.inventory import Inventory
 from renal_assets.steps.state import SlideState, StudyState
 from renal_assets.study.folder import Study
+from renal_assets.study.settings import EDITION
 
 _LOG = logging.getLogger(__name__)
 
@@ -41,6 +42,8 @@ def request_refit(
 ) -> None:
     """Make these kinds of model due again. The tables keep the old ones until all is rescored."""
     with ModelShelf(study.root).editing(start_over) as sets:
+        if start_over:
+            sets.edition = EDITION
         for stain in inventory.stains:
             for kind in kinds:
                 sets.of(stain).chosen.pop(kind, None)

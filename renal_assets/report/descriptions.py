@@ -9,6 +9,7 @@ from renal_assets.study.settings import Settings
 
 Row = dict[str, Any]
 NORMALIZERS = {
+    "density": "white-balanced, levelled in optical density",
     "levelled": "levelled in optical density, colour-normalized by Reinhard's method",
     "reinhard": "colour-normalized by Reinhard's method",
     "macenko": "colour-normalized by Macenko's method",

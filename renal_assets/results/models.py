@@ -18,6 +18,7 @@ from pydantic import BaseModel, Field, ValidationError
 from renal_assets.errors import StudyError
 from renal_assets.results.files import lock_at, read_record, write_atomically, write_record
 from renal_assets.results.fingerprints import bytes_digest, file_digest, fingerprint
+from renal_assets.study.settings import EDITION
 
 FORMAT = 2
 """Of models/ and results/. Raised, with a migration, when an earlier one would be misread."""
@@ -121,12 +122,14 @@ class ModelSets(BaseModel):
 
     Attributes:
         defaults: They stand in for what study.toml leaves out: the settings of the pinned models.
+        edition: Of the defaults for all other settings.
         methods: Those that there were at the first fit, so that a later one stays off.
     """
 
     format: int = FORMAT
     stains: dict[str, ModelSet] = Field(default_factory=dict)
     defaults: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    edition: int = 1
     methods: list[str] = ["words", "spatial", "glomeruli", "patches", "morphometry"]
 
     def of(self, stain: str) -> ModelSet:
@@ -179,7 +182,7 @@ class ModelShelf:
         except (FileNotFoundError, ValidationError) as error:
             if self._index.exists() or self._witness.exists() or any(self.root.glob("*/*")):
                 raise StudyError(f"models/sets.json is missing or damaged. {_RESTORE}") from error
-            return ModelSets(methods=[])
+            return ModelSets(methods=[], edition=EDITION)
 
     @contextmanager
     def editing(self, start_over: bool = False) -> Iterator[ModelSets]:
@@ -193,7 +196,7 @@ class ModelShelf:
                     raise
                 if self._index.exists():
                     self._index.replace(self.root / "sets.damaged.json")
-                sets = ModelSets(methods=[])
+                sets = ModelSets(methods=[], edition=EDITION)
             yield sets
             sets.format = FORMAT
             text = sets.model_dump_json(indent=1, by_alias=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from renal_assets.errors import StudyError
-from renal_assets.study.settings import Sections, Settings, load_settings
+from renal_assets.study.settings import EDITION, Sections, Settings, load_settings
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Study:
                 f"There is no folder {root / 'slides'}. A study keeps its slides there: "
                 "create it, or mount the share."
             )
-        settings = load_settings(root / "study.toml", _settings_of_models(root))
+        settings = load_settings(root / "study.toml", *_settings_of_models(root))
         return cls(root, settings, tuple(catalog or os.environ.get("RENAL_CATALOG", "").split()))
 
     def reopened(self) -> Self:
@@ -41,9 +41,10 @@ class Study:
         return (self.root / "SYNTHETIC.txt").exists()
 
 
-def _settings_of_models(root: Path) -> Sections:
-    """Those that came with the models that `renal model` imported or went back to."""
+def _settings_of_models(root: Path) -> tuple[Sections, int]:
+    """Those of the models that `renal model` chose, and the edition of the other defaults."""
     try:
-        return dict(json.loads((root / "models" / "sets.json").read_bytes())["defaults"])
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        return {}  # a damaged index is reported when the models are read
+        sets = json.loads((root / "models" / "sets.json").read_bytes())
+        return dict(sets.get("defaults", {})), int(sets.get("edition", 1))
+    except (FileNotFoundError, ValueError, AttributeError, TypeError):
+        return {}, EDITION  # a damaged index is reported when the models are read

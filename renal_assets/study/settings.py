@@ -13,7 +13,7 @@ from renal_assets.study.analysis_settings import Clinical, Prediction, Statistic
 from renal_assets.study.section import Section
 
 DateOrder = Literal["dmy", "mdy"]
-Normalizer = Literal["levelled", "reinhard", "macenko", "none"]
+Normalizer = Literal["density", "levelled", "reinhard", "macenko", "none"]
 Structure = Literal[
     "cortex", "ignore", "complete", "glomerulus", "sclerosed_glomerulus", "arteriole",
     "interstitium", "tubule", "other", "preserved_cortex", "scarred_cortex", "medulla",
@@ -29,10 +29,15 @@ _SCALE: dict[str, Any] = {
         *("surroundings", "average_turns", "trained_convolutions"),
     },
 }
+EDITION = 2
+"""Of the defaults. A study keeps those of its first fit, so that no upgrade changes its scores."""
+_EARLIER_DEFAULTS: dict[int, Sections] = {
+    1: {"tiles": {"normalizer": "levelled"}, "words": {"damping": 16, "silhouette": True}}
+}
 _PRESETS: dict[str, Sections] = {
     "lee2022": {
         "tiles": {"mpp": 0.25, "normalizer": "reinhard"},
-        "words": {"damping": 0},
+        "words": {"damping": 0, "silhouette": True},
         "encoder": {"from_segmenter": True},
         "segmenter": {"mpp": 0.25},
     },
@@ -60,7 +65,7 @@ class Tiles(Section):
     mpp: float = Field(0.5, ge=0.1, le=10, description="microns per pixel")
     size: int = Field(256, ge=32, le=1024, description="pixels per side")
     min_tissue: float = Field(0.5, gt=0, le=1, description="least share of tissue in a tile")
-    normalizer: Normalizer = Field("levelled", description="or reinhard, macenko or none")
+    normalizer: Normalizer = Field("density", description="or levelled, reinhard, macenko or none")
     keep: Literal["lossless", "lossy", "none"] = Field(
         "lossless", description="or lossy or none: how new slides' tiles are stored"
     )
@@ -90,10 +95,12 @@ class Encoder(Section):
 
 
 class Words(Section):
-    k: int | None = Field(None, ge=2, le=100, description="words; unset, the silhouette chooses")
+    k: int | None = Field(None, ge=2, le=100, description="words; unset, 16")
+    # The first edition had no such setting, and its fingerprints stand for true.
+    silhouette: bool = Field(False, exclude_if=bool, description="chooses k, if that is unset")
     sample: int = Field(20_000, ge=500, le=200_000, description="most tiles that a fit uses")
     damping: float = Field(
-        16, ge=0, le=100, description="of what labs and scanners change; 0 is off"
+        0.5, ge=0, le=100, description="of what labs and scanners change; 0 is off"
     )
 
 
@@ -119,7 +126,7 @@ class Cortex(Section):
 
 class Glomeruli(Section):
     point_um: float = Field(240, ge=20, le=700, description="the side of a crop about a point")
-    normalizer: Normalizer = Field("reinhard", description="or levelled, macenko or none")
+    normalizer: Normalizer = Field("reinhard", description="or another of [tiles]")
     max_white: float = Field(0.2, gt=0, le=1, description="a whiter crop or patch is not fitted on")
     encoder: str = Field("", description="a timm model; unset, that of [encoder]")
     weights: str = Field("", description="a local file for that model")
@@ -218,14 +225,15 @@ def _over(given: dict[str, Any], defaults: Sections) -> dict[str, Any]:
     }
 
 
-def load_settings(path: Path, defaults: Sections | None = None) -> Settings:
+def load_settings(path: Path, defaults: Sections | None = None, edition: int = EDITION) -> Settings:
     """Read `path`, if there is such a file. What it leaves out comes from `defaults`."""
     for other in () if path.exists() else path.parent.iterdir():
         if other.name.lower() in (path.name, f"{path.name}.txt"):
             raise StudyError(f"{other.name} would not be read. Rename it {path.name}.")
     try:
         given = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
-        return Settings.model_validate(_over(_with_preset(given), defaults or {}))
+        given = _over(_with_preset(given), defaults or {})
+        return _as_of(edition, Settings.model_validate(given))
     except UnicodeDecodeError as error:
         raise StudyError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
@@ -235,6 +243,17 @@ def load_settings(path: Path, defaults: Sections | None = None) -> Settings:
         ) from error
     except ValidationError as error:
         raise StudyError("\n".join(f"{path.name}: {_explain(e)}" for e in error.errors())) from None
+
+
+def _as_of(edition: int, settings: Settings) -> Settings:
+    """Like any default, these are not validated: 16.0 would have another fingerprint than 16."""
+    for name, defaults in _EARLIER_DEFAULTS.get(edition, {}).items():
+        section = getattr(settings, name)
+        unset = {
+            key: value for key, value in defaults.items() if key not in section.model_fields_set
+        }
+        settings = settings.model_copy(update={name: section.model_copy(update=unset)})
+    return settings
 
 
 def _explain(error: ErrorDetails) -> str:

@@ -14,7 +14,7 @@ def blobs(centres, tiles=300):
 
 def test_the_second_stage_finds_a_k_between_the_fives():
     points, truth = blobs(7)
-    dictionary = VisualDictionary().fit(points)
+    dictionary = VisualDictionary(silhouette=True).fit(points)
     assert len(dictionary.cluster_centers_) == 7
     assert adjusted_rand_score(truth, dictionary.labels_) == 1
     assert set(range(10, 61, 5)) < set(dictionary.silhouettes_)
@@ -22,7 +22,13 @@ def test_the_second_stage_finds_a_k_between_the_fives():
 
 def test_the_search_never_goes_under_six_but_a_user_may():
     points, _ = blobs(2, tiles=100)
-    assert VisualDictionary().fit(points).cluster_centers_.shape[0] >= 6
+    assert VisualDictionary(silhouette=True).fit(points).cluster_centers_.shape[0] >= 6
+
+
+def test_there_are_sixteen_words_unless_the_tiles_are_few():
+    points = np.random.default_rng(0).normal(size=(200, 2)).astype(np.float32)
+    counts = [len(VisualDictionary().fit(points[:n]).cluster_centers_) for n in (40, 90, 200)]
+    assert counts == [6, 9, 16]
     assert len(VisualDictionary(k=2).fit(points).cluster_centers_) == 2
 
 

@@ -1,11 +1,13 @@
 """A study of every released format opens whole. Never write one of these archives again."""
 
+import json
 import shutil
 import tarfile
 from pathlib import Path
 
 import pytest
 
+import renal_assets as ra
 from renal_assets.results.models import FORMAT
 from renal_assets_tests.releases.freeze import MADE_AGAIN, split_header
 from renal_assets_tests.support import (
@@ -60,6 +62,27 @@ def test_a_released_study_keeps_its_models_and_scores(released, tmp_path, capsys
     assert made == {*MADE_AGAIN, "slide_quality"} - {"slide_view"}
     assert rows(tmp_path, "SELECT flags FROM slides") == flags
     assert 'add "toy" to methods' in capsys.readouterr().out
+
+
+def test_the_words_keep_their_earlier_defaults_until_all_is_refitted(tmp_path):
+    unpack(2, tmp_path)
+    edit(tmp_path / "study.toml", "[tiles]", "methods = ['words']\n[tiles]")
+    use_catalog(tmp_path, WITHOUT_REPORT)
+    study = ra.open_study(tmp_path)
+
+    def state(summary):
+        [(settings,)] = rows(tmp_path, f"SELECT settings FROM {dictionary}")
+        tiles, words = (json.loads(settings)[section] for section in ("tiles", "words"))
+        return tiles["normalizer"], words["damping"], "refit STUDY --colour" in str(summary.notices)
+
+    dictionary = "models WHERE active AND kind = 'visual_dictionary'"
+    assert state(study.run()) == ("levelled", 16, True)
+    before, earlier = rows(tmp_path, SCORES), study.model("visual_dictionary").model_id
+    assert state(study.refit(colour=True)) == ("density", 0.5, False)
+    assert rows(tmp_path, SCORES) != before
+    study.use_models(earlier)
+    assert state(study.run()) == ("levelled", 16, False)
+    assert rows(tmp_path, SCORES) == before
 
 
 def test_format_1_is_told_of_its_detector_until_it_moves_on(tmp_path, capsys):

@@ -156,7 +156,6 @@ def test_each_kind_of_page_opens_and_its_links_lead_somewhere(demo, page):
     drawn = {path.stem.partition("-")[2] for path in report(demo).glob("figures/*/*.svg")}
     assert drawn >= {
         "normalization",
-        "silhouette",
         "words",
         "word-maps",
         "histograms",

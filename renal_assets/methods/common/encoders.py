@@ -55,7 +55,7 @@ class EncoderSpec:
         device, pinned = study.settings.compute.device, pin.facts["checksum"]
         weights = weights_path(study, encoder.weights) or _kept_weights(study, encoder)
         cache = Store(study.root).root / "cache"
-        return cls(encoder.name, weights, _loading_of(encoder), pinned, device, size, tuned, cache)
+        return cls(encoder.name, weights, loading_of(encoder), pinned, device, size, tuned, cache)
 
     def embed(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Embed on the calling thread alone: a block to a core beats a batch shared by all."""
@@ -65,7 +65,7 @@ class EncoderSpec:
         return encoder.transform(tiles)
 
 
-def _loading_of(encoder: Encoder) -> Loading:
+def loading_of(encoder: Encoder) -> Loading:
     mean, std = (colour and tuple(colour) for colour in (encoder.mean, encoder.std))
     arguments = encoder.arguments or {}
     return Loading(encoder.size, mean or None, std or None, encoder.pooling, arguments)
@@ -159,5 +159,5 @@ def _callers() -> int:
 
 def pin_encoder(study: Study, encoder: Encoder, size: int | None) -> Model:
     weights = weights_path(study, encoder.weights) or _kept(study, encoder)
-    network = network_for(encoder.name, weights, _loading_of(encoder))
+    network = network_for(encoder.name, weights, loading_of(encoder))
     return Model(facts={"checksum": checksum(network), "size": input_size(network, size)})

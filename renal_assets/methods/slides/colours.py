@@ -8,7 +8,7 @@ import numpy as np
 
 from renal_assets.imaging.macenko import Macenko, Stains
 from renal_assets.imaging.readers import Pixels
-from renal_assets.imaging.reinhard import ColourStatistics, Reinhard, levelling_power
+from renal_assets.imaging.reinhard import ColourStatistics, Levelling, Reinhard, levelling_power
 from renal_assets.methods.slides.outputs import Colours
 from renal_assets.results.models import Model
 from renal_assets.steps.state import SlideState
@@ -34,6 +34,10 @@ def colours_of(pixels: Pixels, glass: tuple[float, float, float]) -> Colours:
 
 
 def fit_reference(_study: Study, slides: Sequence[SlideState], _folder: Path) -> Model:
+    return reference_of([Colours.of(slide) for slide in slides])
+
+
+def reference_of(slides: Sequence[Colours]) -> Model:
     typical = ColourStatistics.typical_of([_colour(slide) for slide in slides])
     # Wide where the slides differ, as trichrome does with fibrosis, and where they are few.
     usual = np.median([typical.hue_angle(_colour(slide)) for slide in slides])
@@ -45,38 +49,46 @@ def fit_reference(_study: Study, slides: Sequence[SlideState], _folder: Path) ->
 
 def hue_drift(slide: SlideState) -> float:
     """How far the slide's hue is from its stain's, over the limit. Normalization would hide it."""
-    target = slide.model("stain_reference").arrays
-    angle = _reference_colour(slide).hue_angle(_colour(slide))
-    return float(angle / target.get("hue_limit", [np.inf])[0])
+    reference = slide.model("stain_reference")
+    angle = _target(reference).hue_angle(_colour(Colours.of(slide)))
+    return float(angle / reference.arrays.get("hue_limit", [np.inf])[0])
 
 
 def normalizer_for(slide: SlideState, name: str) -> Normalizer:
-    target, glass = slide.model("stain_reference").arrays, Colours.of(slide).glass
+    return normalizer_between(Colours.of(slide), slide.model("stain_reference"), name)
+
+
+def normalizer_between(own: Colours, reference: Model, name: str) -> Normalizer:
+    power, *levelled = own.levelled
+    if name == "density":
+        return Levelling(own.glass, power)
     if name == "levelled":
-        power, *own = Colours.of(slide).levelled
-        levelled = ColourStatistics(*map(np.array, own))
-        return Reinhard(levelled, _reference_colour(slide), glass, power)
+        source = ColourStatistics(*map(np.array, levelled))
+        return Reinhard(source, _target(reference), own.glass, power)
     if name == "reinhard":
-        return Reinhard(_colour(slide), _reference_colour(slide), glass)
-    if name == "none" or not has_two_stains(slide):
-        return Macenko(None, None, glass)
-    return Macenko(_stains(slide), Stains(target["vectors"], target["strengths"]), glass)
+        return Reinhard(_colour(own), _target(reference), own.glass)
+    if name == "none" or not _are_separable(own, reference):
+        return Macenko(None, None, own.glass)
+    target = Stains(reference.arrays["vectors"], reference.arrays["strengths"])
+    return Macenko(_stains(own), target, own.glass)
 
 
 def has_two_stains(slide: SlideState) -> bool:
+    return _are_separable(Colours.of(slide), slide.model("stain_reference"))
+
+
+def _are_separable(own: Colours, reference: Model) -> bool:
     """Macenko's method can do nothing where the slide or the reference shows a single stain."""
-    return bool(Colours.of(slide).stains) and "vectors" in slide.model("stain_reference").arrays
+    return bool(own.stains) and "vectors" in reference.arrays
 
 
-def _colour(slide: SlideState) -> ColourStatistics:
-    return ColourStatistics(*map(np.array, Colours.of(slide).colour))
+def _colour(slide: Colours) -> ColourStatistics:
+    return ColourStatistics(*map(np.array, slide.colour))
 
 
-def _reference_colour(slide: SlideState) -> ColourStatistics:
-    target = slide.model("stain_reference").arrays
-    return ColourStatistics(target["mean"], target["sd"])
+def _target(reference: Model) -> ColourStatistics:
+    return ColourStatistics(reference.arrays["mean"], reference.arrays["sd"])
 
 
-def _stains(slide: SlideState) -> Stains | None:
-    stains = Colours.of(slide).stains
-    return Stains(*map(np.array, stains)) if stains else None
+def _stains(slide: Colours) -> Stains | None:
+    return Stains(*map(np.array, slide.stains)) if slide.stains else None

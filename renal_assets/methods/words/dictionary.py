@@ -26,7 +26,7 @@ from renal_assets.results.tile_store import open_embeddings
 from renal_assets.steps.state import SlideState
 from renal_assets.study.folder import Study
 
-_DIMENSIONS, _EXAMPLES_PER_WORD, _STABILITY_TILES, _SPATIAL_SLIDES = 16, 8, 5000, 40
+DIMENSIONS, _EXAMPLES_PER_WORD, _STABILITY_TILES, _SPATIAL_SLIDES = 16, 8, 5000, 40
 
 
 def fit_dictionary(study: Study, slides: Sequence[SlideState], folder: Path) -> Model:
@@ -43,9 +43,9 @@ def fit_dictionary(study: Study, slides: Sequence[SlideState], folder: Path) -> 
             "Add slides, or lower [words] k or [tiles] size in study.toml."
         ) from error
     seen = observe(sample, embeddings, settings.damping, read_tiles, tile_encoder(slides[0]))
-    space = FeatureSpace.fit(seen, settings.damping, _DIMENSIONS)
+    space = FeatureSpace.fit(seen, settings.damping, DIMENSIONS)
     points = space.transform(embeddings)
-    dictionary = VisualDictionary(settings.k, seed).fit(points)
+    dictionary = VisualDictionary(settings.k, seed, settings.silhouette).fit(points)
     k = len(dictionary.cluster_centers_)
     lineage = Lineage(
         sample,
@@ -79,7 +79,7 @@ def _stability(seen: Observations, damping: float, k: int, seed: int) -> dict[st
 
     @functools.cache
     def points_for(rows: tuple[int, ...]) -> NDArray[np.float32]:
-        space = FeatureSpace.fit(some.subset(np.array(rows)), damping, _DIMENSIONS)
+        space = FeatureSpace.fit(some.subset(np.array(rows)), damping, DIMENSIONS)
         return space.transform(some.embeddings)
 
     def cluster(rows: Rows, own_seed: int) -> Rows:

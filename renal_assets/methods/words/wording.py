@@ -24,6 +24,7 @@ def _sentences(stain: StainSummary) -> Iterator[str]:
     counts = Counter(row["region"] for row in stain.slides if row["region"])
     used = [f"{regions[name]} ({count} slides)" for name, count in counts.items()]
     fitted = json.loads(model["settings"])["words"]
+    searched = fitted.get("silhouette", True) and not fitted["k"]
     encoder, segmenter = stain.settings.encoder, json.loads(stain.models["segmenter"]["settings"])
     trained = encoder.from_segmenter and has_backbone(segmenter)
     yield (
@@ -32,7 +33,7 @@ def _sentences(stain: StainSummary) -> Iterator[str]:
         f"{'the backbone of the trained segmenter' if trained else encoder.name}."
         f"{damped(fitted['damping'])} Following Lee et al. (2022), k-means grouped them into "
         f"{model['k']} visual words, "
-        f"a number {'set beforehand' if fitted['k'] else 'chosen by silhouette'} "
+        f"a number {'chosen by silhouette' if searched else 'set beforehand'} "
         f"({cited(model)}). A biopsy's scores were its shares of the words and a quartic's "
         "coefficients through them."
     )
@@ -46,6 +47,17 @@ def notices(state: StudyState, stain: str) -> Iterator[str]:
         yield (
             f"{stain}: tiles are embedded by {encoder.name} until a segmenter is trained "
             "with from_segmenter set."
+        )
+    settings = state.study.settings
+    if (
+        state.sets.edition == 1
+        and settings.words.damping == 16
+        and not state.sets.of(stain).pinned.get("visual_dictionary")
+    ):
+        yield (
+            f"{stain}: the words keep the defaults of an earlier release, which hide some of the "
+            "disease along with the lab. `renal refit STUDY --colour` fits words that follow "
+            "scarring better, and changes the scores."
         )
 
 
