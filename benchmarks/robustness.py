@@ -82,15 +82,15 @@ def seeds(work: Path, method: str, *settings: str) -> list[pd.DataFrame]:
     return fits
 
 
-def resampled(work: Path, method: str) -> None:
+def resampled(work: Path, method: str, *settings: str) -> None:
     patients = np.unique(pd.read_csv(work / "slides.csv", dtype=str).patient_id)
     fits, drifts = [], []
     for fold in np.array_split(np.random.default_rng(0).permutation(patients), 5):
-        state = fit(work, method, unseen=set(fold))
+        state = fit(work, method, *settings, unseen=set(fold))
         fits.append(labelled(state, method))
         left_out = [s for s in state.slides.values() if s.entry.details.patient_id in fold]
         drifts += [drift for drift in map(drift_of, left_out) if drift is not None]
-    agreement("A fifth of the patients left out", fits)
+    agreement(f"A fifth of the patients left out {settings}", fits)
     if drifts:
         flagged = sum(drift > 1 for drift in drifts)
         print(f"Slides left out: {flagged} of {len(drifts)} flagged, drift up to {max(drifts):.2f}")
@@ -103,6 +103,7 @@ def glomeruli(data: Path, work: Path) -> None:
     values = [adjusted_mutual_info_score(one.site, one.label) for one in found]
     print(f"AMI with centre, among the open glomeruli: {np.mean(values):.3f}")
     resampled(work, "glomeruli")
+    resampled(work, "glomeruli", "glomeruli.k = 4")
 
 
 def patches(data: Path, work: Path) -> None:
@@ -218,10 +219,6 @@ def altered(data: Path, work: Path) -> None:
 def words(data: Path, work: Path) -> None:
     writable_copy(data / "hubmap", work)
     seeds(work, "words")
-    values = [
-        adjusted_mutual_info_score(f.slide_id, f.label) for f in seeds(work, "words", "words.k = 9")
-    ]
-    print(f"AMI with slide at K = 9: {np.mean(values):.3f}")
     resampled(work, "words")
     altered(data, work)
 

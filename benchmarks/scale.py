@@ -14,11 +14,13 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import dagster as dg
 import numpy as np
 import pandas as pd
+import psutil
 from distributed import Client, LocalCluster
 from driving import configure, hold_models, materialize, study_of, table, upstream_of
 from paper_slide import write_paper_slide
@@ -47,13 +49,13 @@ def timed(*arguments: object, until: Callable[[], bool] | None = None) -> None:
     """Print the seconds until the command ends, or `until` holds, and its peak memory."""
     start, quiet = time.perf_counter(), subprocess.DEVNULL
     process = subprocess.Popen([RENAL, *map(str, arguments)], stdout=quiet, stderr=quiet)
-    while until and not until():
-        time.sleep(0.2)
-    peak = 0
+    peak, parent = 0, psutil.Process(process.pid)
+    # The command does not wait for its workers, so their memory is read while they live.
+    while not (until() if until else parent.status() == psutil.STATUS_ZOMBIE):
+        with suppress(psutil.Error):
+            peak = max([peak, *(one.memory_info().rss // 1000 for one in parent.children())])
+        time.sleep(0.2 if until else 0.02)
     if until:
-        # A killed command cannot report the memory of its child, which does the work.
-        [child] = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-        peak = int(Path(f"/proc/{child}/status").read_text().split("VmHWM:")[1].split()[0])
         process.kill()
     _, status, usage = os.wait4(process.pid, 0)
     seconds, failed = time.perf_counter() - start, " FAILED" * bool(status and not until)
@@ -154,7 +156,11 @@ def many(work: Path, _section: Path) -> None:
 
 def dictionary(work: Path, section: Path) -> None:
     """Noise is added to each copy's embeddings, since k-means is quick on repeated points."""
-    root = study_of(work / "dictionary", [paper(work, section, 3)], 'methods = ["words"]')
+    root = study_of(
+        work / "dictionary",
+        [paper(work, section, 3)],
+        'methods = ["words"]\nwords.silhouette = true',
+    )
     first = "slide_id,patient_id,stain\npaper-3,paper-3,PAS\n"
     stored, random = dictionaries._embeddings, np.random.default_rng(0)
 

@@ -42,7 +42,7 @@ TILES_AND_EMBEDDINGS = SlideStep(
     assets=(
         SlideAsset(
             name="normalized_tiles",
-            description="The slide's tissue tiles in the reference's colours, in sharded Zarr.",
+            description="The slide's tissue tiles with their colours normalized, in sharded Zarr.",
             group="words",
             needs=("slide_scan", "stain_reference"),
             applies=lambda entry: not entry.is_only_crops,
