@@ -219,6 +219,9 @@ def altered(data: Path, work: Path) -> None:
 def words(data: Path, work: Path) -> None:
     writable_copy(data / "hubmap", work)
     seeds(work, "words")
+    fits = seeds(work, "words", "words.k = 9")
+    values = [adjusted_mutual_info_score(one.slide_id, one.label) for one in fits]
+    print(f"AMI with slide at K = 9: {np.mean(values):.3f}")
     resampled(work, "words")
     altered(data, work)
 

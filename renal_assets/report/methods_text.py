@@ -73,7 +73,9 @@ def _statistics(sources: Sources) -> Iterator[str]:
         yield (
             "Random forests were assessed by stratified cross-validation in up to 10 folds of "
             f"patients (repeats: {settings.prediction.repeats}), with imputation and feature "
-            "selection inside the folds, and DeLong's intervals for the area under the ROC curve."
+            "selection inside the folds, and DeLong's intervals for the area under the ROC curve. "
+            "Gains were taken over the better of a forest and a logistic regression on the "
+            "clinical predictors."
         )
     if sources.rows("FROM prediction_metrics WHERE auc >= 0 AND validation = 'external' LIMIT 1"):
         yield (

@@ -12,7 +12,13 @@ from renal_assets.results.snapshot import identifier
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_SETS = {"clinical": GREY, "histology": BLUE, "combined": ORANGE, "top7": GREEN}
+_SETS = {
+    "clinical (logistic)": GREY,
+    "clinical": GREY,
+    "histology": BLUE,
+    "combined": ORANGE,
+    "top7": GREEN,
+}
 _MAX_PANELS, _MAX_VARIABLES, _MAX_CHANGES = 6, 40, 30
 
 
@@ -196,7 +202,8 @@ def _prediction(figures: Figures, sources: Sources) -> None:
             axes.plot([0, 1], [0, 1], ":", color=GREY, lw=0.8)
             for row in rows:
                 curve, name = curves[outcome, row["feature_set"]], row["feature_set"]
-                style = {"color": _SETS[name], "linestyle": "--" if name == "clinical" else "-"}
+                dashes = "--" if name.startswith("clinical") else "-"
+                style = {"color": _SETS[name], "linestyle": dashes}
                 axes.plot(
                     [1 - p["specificity"] for p in curve],
                     [p["sensitivity"] for p in curve],
@@ -239,7 +246,7 @@ def _prediction(figures: Figures, sources: Sources) -> None:
     if metrics:
         caption = (
             "Cross-validated by patient. Histology adds something only where it "
-            "beats the dashed line."
+            "beats both dashed lines."
         )
         figures.add("roc", "Prediction", caption, (metrics, curves), draw_roc)
         figures.add(

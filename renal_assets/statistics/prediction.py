@@ -1,7 +1,7 @@
 """How well clinical features, histology and both predict a yes-or-no outcome."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,10 +13,12 @@ from renal_assets.statistics.design import Floats, is_constant
 from renal_assets.statistics.forests import Features, Forest, Rows
 from renal_assets.statistics.frozen_forest import FrozenForest
 from renal_assets.statistics.linear import Row
+from renal_assets.statistics.logistic import Splits, held_out_probabilities
 from renal_assets.statistics.roc import auc, auc_gain
 from renal_assets.statistics.variables import NoEstimateError, Variable, require_usable
 
-FEATURE_SETS = ("clinical", "histology", "combined", "top7")
+LOGISTIC = "clinical (logistic)"
+FEATURE_SETS = ("clinical", "histology", "combined", "top7", LOGISTIC)
 MIN_PATIENTS, MIN_PER_CLASS = 20, 5
 _FOLDS, _TOP, _OUT_OF_BAG_REPEATS = 10, 7, 10
 
@@ -31,6 +33,12 @@ class Validation:
     probabilities: dict[str, Floats] = field(default_factory=dict)
     importances: dict[str, list[Row]] = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)
+
+    def comparator(self, truth: NDArray[np.bool_], name: str) -> Floats | None:
+        """The better clinical model: a forest can ruin one good predictor, and noise then gains."""
+        clinical = self.probabilities.keys() & {"clinical", LOGISTIC}
+        others = [] if name in clinical else [self.probabilities[n] for n in sorted(clinical)]
+        return max(others, key=lambda found: auc(truth, found).estimate, default=None)
 
 
 class Predictor:
@@ -66,13 +74,17 @@ class Predictor:
         except NoEstimateError as error:
             clinical, self._reasons = (
                 [],
-                dict.fromkeys(("clinical", "combined", "top7"), str(error)),
+                dict.fromkeys(("clinical", LOGISTIC, "combined", "top7"), str(error)),
             )
         clinical = [v for v in clinical if _varies(patients, v)]
         if not histology:
-            self._reasons |= dict.fromkeys(FEATURE_SETS[1:], "No score differs between patients.")
+            self._reasons |= dict.fromkeys(
+                ("histology", "combined", "top7"), "No score differs between patients."
+            )
         if not clinical:
-            none = dict.fromkeys(("clinical", "combined"), "There is no clinical predictor.")
+            none = dict.fromkeys(
+                ("clinical", LOGISTIC, "combined"), "There is no clinical predictor."
+            )
             self._reasons = none | self._reasons
         if not clinical and not histology:
             raise NoEstimateError("No score differs between patients.")
@@ -86,11 +98,14 @@ class Predictor:
 
     def cross_validate(self, repeats: int = 3) -> Validation:
         """Stratified folds. Imputation and the choice of the top 7 see only the training folds."""
+        return self._held_out(self._folds(repeats))
+
+    def _folds(self, repeats: int) -> Splits:
         folds = min(_FOLDS, self._truth.sum(), (~self._truth).sum())
         splitter = RepeatedStratifiedKFold(
             n_splits=folds, n_repeats=repeats, random_state=self._seed
         )
-        return self._held_out(splitter.split(self._truth, self._truth))
+        return list(splitter.split(self._truth, self._truth))
 
     def leave_one_site_out(self, sites: pd.Series) -> Validation:
         if sites.isna().any():
@@ -112,7 +127,7 @@ class Predictor:
         for repeat in range(_OUT_OF_BAG_REPEATS):
             for name, forest in self._forests(everyone, repeat, out_of_bag=True):
                 tally.add(name, forest, everyone, forest.out_of_bag(), None)
-        return tally.result(self._reasons)
+        return self._with_logistic(tally.result(self._reasons), self._folds(1))
 
     def final_forests(self) -> dict[str, tuple[list[Variable], FrozenForest]]:
         """By feature set, the predictors and a forest fitted to every patient."""
@@ -121,12 +136,19 @@ class Predictor:
             for name, forest in self._forests(np.arange(len(self._truth)), 0)
         }
 
-    def _held_out(self, splits: Iterable[tuple[Rows, Rows]]) -> Validation:
+    def _held_out(self, splits: Splits) -> Validation:
         tally = _Tally(self._features.names, len(self._truth))
         for fold, (train, test) in enumerate(splits):
             for name, forest in self._forests(train, fold):
                 tally.add(name, forest, test, forest.predict(test), forest.permutation(test))
-        return tally.result(self._reasons)
+        return self._with_logistic(tally.result(self._reasons), splits)
+
+    def _with_logistic(self, found: Validation, splits: Splits) -> Validation:
+        if "clinical" in self._sets:
+            columns = np.isin(self._features.owners, self._sets["clinical"])
+            matrix = self._features.matrix[:, columns]
+            found.probabilities[LOGISTIC] = held_out_probabilities(matrix, self._truth, splits)
+        return found
 
     def _forests(
         self, rows: Rows, turn: int, out_of_bag: bool = False

@@ -4,6 +4,7 @@ import shutil
 
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -247,3 +248,23 @@ def test_a_name_reaches_the_tests_and_reruns_none(study):
     assert not assets(log) & {*STATISTICS, *TOY_ASSETS}
     named = "SELECT DISTINCT feature FROM associations WHERE name = 'tubules'"
     assert rows(study, named) == [("shade_01",)]
+
+
+def test_the_comparator_has_all_proteinuria_and_a_censored_event_is_not_classified(study):
+    table = pd.read_csv(study / "clinical.csv")
+    values = np.random.default_rng(0).uniform(0.1, 5, (4, len(table))).round(2)
+    headers = ["Proteinuria (g/day)", "UACR (mg/g)", "UACR 12 months", "marker"]
+    table.assign(**dict(zip(headers, values, strict=True))).to_csv(
+        study / "clinical.csv", index=False
+    )
+    outcomes = 'outcomes = [{ variable = "marker", at_least = 2.5 }, { variable = "died" }]'
+    edit(study / "study.toml", 'predictors = ["age", "creatinine"]', outcomes)
+    assert renal("run", study) == 0
+    found = (
+        "SELECT DISTINCT {} FROM prediction_metrics WHERE feature_set LIKE 'c%' AND outcome ^@ '{}'"
+    )
+    assert rows(study, found.format("predictors", "marker")) == [
+        ("age, egfr, urine_protein, uacr_mg_g",)
+    ]
+    [(reason,)] = rows(study, found.format("reason", "died"))
+    assert "censored" in reason

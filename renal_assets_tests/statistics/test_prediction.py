@@ -38,6 +38,17 @@ def test_a_planted_feature_ranks_first_and_gains_over_the_clinical_set():
     assert min(row["sensitivity"], row["specificity"]) >= 0.8
 
 
+def test_the_comparator_keeps_a_single_good_predictor_that_a_forest_ruins():
+    patients = noise(4).rename(columns={"f0": "score"})
+    patients["score"] += 1.2 * TRUTH
+    found = predictor(patients, [Variable("score")]).cross_validate(1)
+    raw, forest = (
+        auc(TRUTH, p).estimate for p in (patients.score.to_numpy(), found.probabilities["clinical"])
+    )
+    assert forest < raw - 0.05 < auc(TRUTH, found.comparator(TRUTH, "combined")).estimate
+    assert found.comparator(TRUTH, "clinical") is None
+
+
 def test_a_score_that_only_marks_the_site_fails_on_a_new_site():
     sites = pd.Series(np.arange(40) % 4)
     model = predictor(pd.DataFrame({"f": sites.astype(float)}))

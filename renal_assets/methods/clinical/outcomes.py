@@ -1,5 +1,6 @@
 """What is predicted, and which clinical variables may help."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,8 +16,13 @@ _PAPERS_OUTCOMES = (
     Outcome(variable="egfr", at_least=60),
     Outcome(variable="egfr_slope", at_least=0),
 )
-_PAPERS_PREDICTORS = ("age", "sex", "race", "diagnosis", "egfr", "upcr")
-_SAME_THING = ({"egfr", "creatinine"}, {"upcr", "urine_protein"})
+_DEMOGRAPHICS = ("age", "sex", "race", "diagnosis")
+_KIDNEY_FUNCTION = {"egfr", "creatinine"}
+# With a unit at most, so that no later value is taken for one at the biopsy.
+_PROTEINURIA = re.compile(
+    r"upcr|urine_protein|(baseline_)?(u?acr|albuminuria|urine_albumin(_to)?(_creatinine(_ratio)?)?)"
+    r"(_at_biopsy|(_at)?_baseline)?(_m?g_(g|mmol|day|24_?h))?"
+)
 _LATER = {"egfr_slope", "egfr_decline", "egfr_one_year", "dialysis", "kidney_failure"}
 
 
@@ -54,6 +60,14 @@ class Target:
         if rule.variable not in self.cohort.columns and rule in _PAPERS_OUTCOMES:
             raise NoEstimateError(f"The clinical tables give no {rule.variable}.")
         require_usable(variable)
+        for survival in self.settings.statistics.survival:
+            if variable.name in (
+                self.cohort.variable(n).name for n in (survival.time, survival.event)
+            ):
+                raise NoEstimateError(
+                    f"{variable.name} is censored, so a classifier would learn who was followed "
+                    "for longer. Its Cox models are among the associations."
+                )
         if self.name in ("egfr_slope >= 0", "egfr_slope < 0"):  # kidney failure needs no slope
             return clinical["egfr_decline"].dropna() == ("no" if rule.below is None else "yes")
         values = clinical[variable.name].dropna()
@@ -73,15 +87,16 @@ class Target:
     def predictors(self, among: Sequence[str]) -> tuple[list[Variable], list[str]]:
         """The clinical predictors, and the declared ones that would give the outcome away."""
         own = self.cohort.variable(self.outcome.variable).name
-        leaks = {own, *_LATER}.union(*(group for group in _SAME_THING if own in group))
+        known = [variable.name for variable in self.cohort.variables()]
+        protein = [name for name in known if _PROTEINURIA.fullmatch(name)]
+        leaks = {own, *_LATER}.union(*(same for same in (_KIDNEY_FUNCTION, protein) if own in same))
         for survival in self.settings.statistics.survival:
             leaks |= {self.cohort.variable(name).name for name in (survival.time, survival.event)}
         declared = self.outcome.predictors
         declared = self.settings.prediction.predictors if declared is None else declared
         if declared is None:
-            usual = _PAPERS_PREDICTORS[:4] if own in _SAME_THING[0] else _PAPERS_PREDICTORS
-            known = {variable.name for variable in self.cohort.variables()} - leaks
-            declared = [name for name in usual if name in known]
+            usual = [*_DEMOGRAPHICS, *(() if own in _KIDNEY_FUNCTION else ("egfr", *protein))]
+            declared = [name for name in usual if name in known and name not in leaks]
         found = dict.fromkeys(self.cohort.variable(name, among) for name in declared)
         usable = [v for v in found if v.name not in leaks] + self.cohort.source_covariate()
         return usable, [v.name for v in found if v.name in leaks]

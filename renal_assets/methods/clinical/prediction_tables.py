@@ -12,7 +12,10 @@ EXTERNAL = "external"
 _MODEL: dict[str, Column] = {
     "outcome": ("VARCHAR", "What is predicted. A patient of whom it is true is a case."),
     "stain": ("VARCHAR", "The stain whose scores are the histology features."),
-    "feature_set": ("VARCHAR", "clinical, histology, combined, or top7 of those."),
+    "feature_set": (
+        "VARCHAR",
+        "A forest on clinical, histology, combined or top7; or clinical (logistic).",
+    ),
     "validation": ("VARCHAR", f"{CROSS_VALIDATION}, {BY_SITE}, {OUT_OF_BAG} or {EXTERNAL}."),
 }
 METRICS = Table(
@@ -25,7 +28,7 @@ METRICS = Table(
         "auc": ("DOUBLE", "The area under the ROC curve of the probabilities in predictions."),
         "ci_low": ("DOUBLE", "DeLong's lower 95% limit; NULL where the variance is zero."),
         "ci_high": ("DOUBLE", "DeLong's upper 95% limit; NULL where the variance is zero."),
-        "gain": ("DOUBLE", "auc less that of the clinical set, in the same patients."),
+        "gain": ("DOUBLE", "auc less that of the better clinical model, in the same patients."),
         "gain_ci_low": ("DOUBLE", "The gain's lower 95% limit, by DeLong's paired method."),
         "gain_ci_high": ("DOUBLE", "The gain's upper 95% limit."),
         "threshold": (
@@ -52,7 +55,7 @@ PREDICTIONS = Table(
         "observed": ("BOOLEAN", "Whether the outcome is true of the patient."),
         "probability": (
             "DOUBLE",
-            "From forests that did not see the patient, averaged over repeats.",
+            "From models that did not see the patient, averaged over repeats.",
         ),
     },
 )

@@ -109,7 +109,7 @@ def _details(
     threshold: float | None = None,
 ) -> Iterator[tuple[Table, Row]]:
     observed, probabilities = truth.to_numpy(bool), found.probabilities[name]
-    baseline = None if name == "clinical" else found.probabilities.get("clinical")
+    baseline = found.comparator(observed, name)
     row, clean = (
         metrics(observed, probabilities, baseline, threshold),
         ~truth.index.isin(target.cohort.flagged()),

@@ -143,6 +143,7 @@ OUTCOME_PREDICTIONS = CohortStep(
         for stain in state.stains
         if (model_id := state.sets.of(stain).pinned.get(REFERENCE_COHORT))
     ],
+    version=2,
     run=predictions.predict_outcomes,
     tables=TABLES,
     views=(naming("feature_importance"),),
