@@ -1,12 +1,17 @@
-"""Estimated glomerular filtration rate, and its course in the year after a biopsy."""
+"""Estimated glomerular filtration rate, and its course after a biopsy."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from statistics import linear_regression, median
 from typing import Literal
 
 Equation = Literal[2009, 2021]
 UMOL_PER_MG_DL = 88.4
 ADULT_AGE = 18
 YEAR_DAYS = 365.25
+ACUTE_DAYS = 90
+_RECOVERED_EGFR, _SUSTAINED_DAYS = 20, 28
+Point = tuple[float, float]
+"""A day from the biopsy, and its eGFR."""
 
 
 def ckd_epi(
@@ -36,6 +41,17 @@ def nearest_day(
     return min(usable, key=lambda day: (abs(day - target), day), default=None)
 
 
-def yearly_slope(first: tuple[float, float], second: tuple[float, float]) -> float:
-    """Change per year between two (day, eGFR) points."""
-    return (second[1] - first[1]) / (second[0] - first[0]) * YEAR_DAYS
+def yearly_slope(points: Sequence[Point]) -> float:
+    """Change per year along the least-squares line."""
+    days, values = zip(*points, strict=True)
+    return linear_regression(days, [value - values[0] for value in values]).slope * YEAR_DAYS
+
+
+def has_recovered(points: Sequence[Point], dialysis: float) -> bool:
+    """Whether the values in the year after the acute phase are too good for one on dialysis."""
+    later = [point for point in points if 0 <= point[0] - dialysis - ACUTE_DAYS <= YEAR_DAYS]
+    return (
+        bool(later)
+        and max(later)[0] - min(later)[0] >= _SUSTAINED_DAYS
+        and median(value for _, value in later) >= _RECOVERED_EGFR
+    )

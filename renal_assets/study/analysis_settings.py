@@ -29,8 +29,9 @@ class Clinical(Section):
     )
     egfr_equation: Literal[2009, 2021] = Field(2021, description="the year of CKD-EPI, or 2009")
     index_biopsy: Literal["first", "last"] = Field("first", description="or last: the one tested")
+    slope: Literal["all values", "two values"] = Field("all values", description="or two values")
     baseline_days: Window = Field([-90, 14], description="where the slope starts, from the biopsy")
-    follow_up_days: Window = Field([275, 455], description="where it ends")
+    follow_up_days: Window = Field([275, 455], description="how far it must reach")
 
     @model_validator(mode="after")
     def _windows_in_order(self) -> Self:

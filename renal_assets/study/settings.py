@@ -40,6 +40,7 @@ _PRESETS: dict[str, Sections] = {
         "words": {"damping": 0, "silhouette": True},
         "encoder": {"from_segmenter": True},
         "segmenter": {"mpp": 0.25},
+        "clinical": {"slope": "two values"},
     },
     "sato2021": {
         "glomeruli": {

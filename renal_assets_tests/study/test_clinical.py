@@ -1,6 +1,7 @@
 import datetime as dt
 import tomllib
 
+import numpy as np
 import openpyxl
 import pytest
 
@@ -154,30 +155,48 @@ def test_mest_c(table, load):
     assert [values(load(table), f"mest_{letter}")[0] for letter in "mestc"] == list("10120")
 
 
-@pytest.mark.parametrize(
-    ("labs", "dialysis", "transplant", "slope", "decline"),
-    [
-        ({-200: 99, -10: 60, 30: 5, 355: 50, 440: 9}, None, None, -10 * 365.25 / 365, "yes"),
-        ({0: 60, 365: 60}, None, None, 0, "no"),
-        ({0: 60, 600: 70}, None, None, None, None),
-        ({0: 30, 365: 80}, None, 100, -30 * 365.25 / 365, "yes"),
-        ({365: 80}, 100, None, None, "yes"),
-        ({0: 30, 365: 30}, 900, -500, 0, "no"),
-        ({0: 30, 365: 30}, -5, None, None, None),
-    ],
-)
-def test_slope(labs, dialysis, transplant, slope, decline, load):
+def course(load, labs, dialysis=None, transplant=None, settings=""):
     def date(day):
         return "" if day is None else JAN_1 + dt.timedelta(day)
 
     data = load(
         f"patient_id,dialysis_date,transplant_date\n7,{date(dialysis)},{date(transplant)}\n",
         "patient_id,date,egfr\n" + "".join(f"07,{date(d)},{v}\n" for d, v in labs.items()),
+        settings,
         slides={"007": {"007": JAN_1}},
     )
     assert data.problems == []
-    assert values(data, "egfr_slope") == [pytest.approx(slope)]
-    assert values(data, "egfr_decline") == [decline]
+    return (*values(data, "egfr_slope"), *values(data, "egfr_decline"))
+
+
+@pytest.mark.parametrize("settings", ["", "preset = 'lee2022'"])
+@pytest.mark.parametrize(
+    ("labs", "dialysis", "transplant", "slope", "decline"),
+    [
+        ({0: 60, 365: 60}, None, None, 0, "no"),
+        ({0: 60, 200: 70}, None, None, None, None),
+        ({0: 30, 365: 80, 400: 80}, None, 100, -30 * 365.25 / 365, "yes"),
+        ({365: 80}, 100, None, None, "yes"),
+        ({0: 30, 365: 30, 950: 5}, 900, -500, 0, "no"),
+        ({0: 30, 365: 30}, -5, None, None, None),
+        ({0: 30, 100: 9, 200: 25, 365: 7}, 2, None, -30 * 365.25 / 365, "yes"),
+        ({0: 30, 100: 8, 200: 60, 365: 60}, 2, 150, -30 * 365.25 / 365, "yes"),
+    ],
+)
+def test_slope(labs, dialysis, transplant, slope, decline, settings, load):
+    assert course(load, labs, dialysis, transplant, settings) == (pytest.approx(slope), decline)
+
+
+def test_the_slope_uses_all_values_and_lees_preset_two(load):
+    labs = {-200: 99, -10: 60, 5: 59, 30: 58, 355: 65, 440: 49, 900: 30}
+    line = np.polyfit([5, 30, 355, 440, 900], [59, 58, 65, 49, 30], 1)[0] * 365.25
+    assert course(load, labs) == (pytest.approx(line), "yes")
+    two = pytest.approx(6 * 365.25 / 350)
+    assert course(load, labs, settings="preset = 'lee2022'") == (two, "no")
+
+
+def test_later_values_show_that_a_dialysis_was_temporary(load):
+    assert course(load, {0: 75, 3: 8, 40: 30, 120: 75, 365: 75}, dialysis=2) == (0, "no")
 
 
 def test_a_slope_from_creatinine_starts_at_the_biopsys_value_and_ages_the_patient(load):

@@ -82,7 +82,7 @@ _NO_BATCH_EFFECT: Check[StudyState] = Check(
 )
 CLINICAL_DATA = CohortStep(
     name="clinical_data",
-    description="clinical.csv and labs.csv as a row per biopsy, with eGFR and its one-year slope.",
+    description="clinical.csv and labs.csv as a row per biopsy, with eGFR and its slope.",
     group="cohort",
     needs=(INVENTORY,),
     settings=_settings,

@@ -1,12 +1,21 @@
-"""Age, eGFR and its one-year slope, from what the tables give."""
+"""Age, eGFR and its slope, from what the tables give."""
 
 import datetime as dt
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from statistics import fmean
 
-from renal_assets.statistics.kidney_function import YEAR_DAYS, ckd_epi, nearest_day, yearly_slope
+from renal_assets.statistics.kidney_function import (
+    ACUTE_DAYS,
+    YEAR_DAYS,
+    Point,
+    ckd_epi,
+    has_recovered,
+    nearest_day,
+    yearly_slope,
+)
 from renal_assets.study.analysis_settings import Clinical
 from renal_assets.study.clinical.labs import Labs
 from renal_assets.study.clinical.records import ClinicalData, Column, HeldError, Record, Value
@@ -14,7 +23,6 @@ from renal_assets.study.clinical.records import ClinicalData, Column, HeldError,
 _BLACK = re.compile(r"(?<!non.)(?<!not.)(?<!non)(black|african.american)", re.IGNORECASE)
 _FAILURES = ("dialysis", "transplant", "kidney_failure")
 _NO = ("no", "0", "none", "negative", "-")
-Point = tuple[float, float]
 
 
 class KidneyFunction:
@@ -25,6 +33,8 @@ class KidneyFunction:
     ) -> None:
         self._data, self._labs, self._labs_error, self._settings = data, labs, labs_error, settings
         self._given = dict(data.columns)
+        from_labs = not {"egfr_slope", "egfr_one_year"} & self._given.keys()
+        self._is_line = from_labs and settings.slope == "all values"
         self._gaps: Counter[str] = Counter()
         rows = [
             *data.records,
@@ -51,7 +61,11 @@ class KidneyFunction:
             source = "labs.csv, the value nearest the biopsy, in mL/min/1.73 m²"
             self._add(Column("egfr", "continuous", source), self._egfr_from_labs)
         if has_labs or {"egfr_slope", "egfr_one_year"} & self._given.keys():
-            source = "the change in eGFR over the year after the biopsy, in mL/min/1.73 m² a year"
+            source = (
+                "the slope of the line through all eGFR values from the biopsy on"
+                if self._is_line
+                else "the change in eGFR over the year after the biopsy"
+            ) + ", in mL/min/1.73 m² a year"
             self._add(Column("egfr_slope", "continuous", source), self._slope)
             source = "whether egfr_slope is under 0, or the kidneys failed within the year"
             self._add(Column("egfr_decline", "binary", source, None, ("no", "yes")), self._declined)
@@ -136,24 +150,32 @@ class KidneyFunction:
     def _lab_point(
         self, record: Record, target: float, window: list[int], before: int | None = None
     ) -> Point | None:
-        """The day and eGFR nearest `target`. Values of one day are averaged."""
+        """The day and eGFR nearest `target`."""
         days = self._lab_days(record)
         day = nearest_day(days, target, (window[0], window[1]), before)
-        if day is None or self._labs is None:
-            return None
-        value = fmean(row.get("value") for row in days[day])
-        egfr = value if self._labs.measure == "egfr" else self._egfr(record, value, day)
+        return None if day is None else self._point(record, day, days[day])
+
+    def _point(self, record: Record, day: int, rows: list[Record]) -> Point | None:
+        """Values of one day are averaged."""
+        value = fmean(row.get("value") for row in rows)
+        is_egfr = self._labs and self._labs.measure == "egfr"
+        egfr = value if is_egfr else self._egfr(record, value, day)
         return None if egfr is None else (day, egfr)
 
-    def _failure_day(self, record: Record) -> int | None:
-        """The first dialysis or transplant. A transplant before the biopsy is what was biopsied."""
-        days, undated = [], []
+    def _points(self, record: Record, after: float, before: int | None) -> list[Point]:
+        days = sorted(self._lab_days(record).items())
+        found = (self._point(record, *day) for day in days if after < day[0] < (before or math.inf))
+        return [point for point in found if point]
+
+    def _failure_days(self, record: Record) -> dict[str, int]:
+        """Of dialysis and so on. A transplant before the biopsy is what was biopsied."""
+        days, undated = dict[str, int](), []
         for name in _FAILURES:
             stated = record.get(name)
             date = record.get(f"{name}_date") or stated
             if isinstance(date, dt.date):
                 day = (date - self._biopsy_date(record)).days
-                days += [day] if day > 0 or name != "transplant" else []
+                days |= {name: day} if day > 0 or name != "transplant" else {}
             elif stated is not None and str(stated).casefold() not in _NO:
                 undated.append(name)
         if undated and not days and record.values.get("egfr_slope") is None:
@@ -162,7 +184,21 @@ class KidneyFunction:
                 f"whether this was within the year. Add its date in a column {undated[0]}_date, "
                 f'or set columns.{undated[0]} = "" under [clinical] in study.toml to disregard it.'
             )
-        return min(days, default=None)
+        return days
+
+    def _interruptions(self, record: Record) -> tuple[int | None, int | None]:
+        """The day on which the kidneys failed, and that of a dialysis that they recovered from."""
+        days = self._failure_days(record)
+        dialysis = days.get("dialysis", 0)
+        lasting = min((day for name, day in days.items() if name != "dialysis"), default=None)
+        if (
+            self._is_line
+            and 0 < dialysis < (math.inf if lasting is None else lasting)
+            and has_recovered(self._points(record, dialysis, lasting), dialysis)
+        ):
+            self._gaps["were followed by a dialysis that later values show to be temporary"] += 1
+            return lasting, dialysis
+        return min(days.values(), default=None), None
 
     def _start(self, record: Record, before: int | None) -> Point | None:
         """The slope's first point, by the same measure as its second."""
@@ -177,8 +213,8 @@ class KidneyFunction:
 
     def _course(self, record: Record) -> tuple[float | None, bool]:
         """The slope, and whether the kidneys failed."""
-        failure, window = self._failure_day(record), self._settings.follow_up_days
-        year, end = (window[0] + window[1]) / 2, None
+        (failure, dialysis), window = self._interruptions(record), self._settings.follow_up_days
+        year, course = (window[0] + window[1]) / 2, list[Point]()
         if failure is not None and failure <= 0:
             return None, False
         if failure is None or failure > year:
@@ -189,14 +225,20 @@ class KidneyFunction:
                 first, later = self._number(record, "egfr"), self._number(record, "egfr_one_year")
                 if first is not None and later is not None:
                     return later - first, False
-            else:
-                end = self._lab_point(record, year, window, failure)
-        if end is None and failure is not None and failure <= window[1]:
-            start = self._start(record, failure)
+            elif self._is_line:
+                later_values = self._points(record, self._settings.baseline_days[1], failure)
+                course = [
+                    p for p in later_values if not (dialysis and 0 <= p[0] - dialysis < ACUTE_DAYS)
+                ]
+            elif end := self._lab_point(record, year, window, failure):
+                course = [end]
+        is_long = bool(course) and course[-1][0] >= window[0]
+        if not is_long and failure is not None and failure <= window[1]:
+            start = self._start(record, dialysis or failure)
             egfr = start[1] if start else self._number(record, "egfr")
             return (None if egfr is None else -egfr * YEAR_DAYS / max(year, failure)), True
-        start = end and self._start(record, failure)
-        return (yearly_slope(start, end) if start and end else None), False
+        start = self._start(record, dialysis or failure) if is_long else None
+        return (yearly_slope([start, *course]) if start else None), False
 
     def _slope(self, record: Record) -> float | None:
         slope, failed = self._course(record)
