@@ -213,7 +213,7 @@ def altered(data: Path, work: Path) -> None:
     others = [drift_of(s) for name, s in state.slides.items() if name.startswith("HE_")]
     print(f"H&E kidney: {sum(d > 1 for d in others if d)} of {sum(map(bool, others))} flagged")
     for name in ("skin", "blurred"):
-        print(f"{name}: drift {drift_of(state.slides[name]):.2f}")
+        print(f"{name}: drift {drift_of(state.slides[name])}, {state.slides[name].flags}")
 
 
 def words(data: Path, work: Path) -> None:
