@@ -200,7 +200,7 @@ def altered(data: Path, work: Path) -> None:
             (work / "annotations" / f"{name}.geojson").symlink_to(f"{source}.geojson")
     with (work / "slides.csv").open("a") as rows:
         rows.writelines(f"{name},{name},PAS\n" for name in (*added, "skin"))
-    state = materialize(work, upstream_of("tile_words"))
+    state = materialize(work, upstream_of("tile_words") | {"slide_quality"})
     for strength in (0.8, 1.2):
         moves = [
             abs(histogram(state, n) - histogram(state, f"{n} {strength}")).sum() / 2 for n in names

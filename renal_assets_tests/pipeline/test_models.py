@@ -49,7 +49,8 @@ def test_refit_keeps_the_embeddings_unless_asked_for_colour(study):
     assert renal("refit", study, "--colour") == 0
     assert log.new_for_slides() == for_slides(WORD_ASSETS, "abcd")
     assert rows(study, FITTED) == [("stain_reference", 4), ("visual_dictionary", 4)]
-    assert len(list(study.glob("models/visual_dictionary/*"))) == 3
+    # The default tiles take nothing from the reference, so the last two fits are one.
+    assert len(list(study.glob("models/visual_dictionary/*"))) == 2
 
 
 def test_the_tables_keep_the_old_set_until_every_slide_is_rescored(toy):
