@@ -53,7 +53,7 @@ class EncoderSpec:
     @classmethod
     def of(cls, study: Study, encoder: Encoder, pin: Model, size: int, tuned: Path | None) -> Self:
         device, pinned = study.settings.compute.device, pin.facts["checksum"]
-        weights = weights_path(study, encoder.weights) or _kept_weights(study, encoder)
+        weights = _weights_in_study(study, encoder) or _copy_download(study, encoder)
         cache = Store(study.root).root / "cache"
         return cls(encoder.name, weights, loading_of(encoder), pinned, device, size, tuned, cache)
 
@@ -66,31 +66,29 @@ class EncoderSpec:
 
 
 def loading_of(encoder: Encoder) -> Loading:
-    mean, std = (colour and tuple(colour) for colour in (encoder.mean, encoder.std))
-    arguments = encoder.arguments or {}
-    return Loading(encoder.size, mean or None, std or None, encoder.pooling, arguments)
+    mean, std = (tuple(colour) if colour else None for colour in (encoder.mean, encoder.std))
+    return Loading(encoder.size, mean, std, encoder.pooling, encoder.arguments or {})
 
 
-def _kept(study: Study, encoder: Encoder) -> Path | None:
-    files = (_folder_of(study, encoder) / name for name in hub.WEIGHTS)
-    return next(filter(Path.is_file, files), None)
+def _weights_in_study(study: Study, encoder: Encoder) -> Path | None:
+    """The user's file, or else the study's copy of the download."""
+    copies = (_folder_of(study, encoder) / name for name in hub.WEIGHTS)
+    return weights_path(study, encoder.weights) or next(filter(Path.is_file, copies), None)
 
 
 def _folder_of(study: Study, encoder: Encoder) -> Path:
     return ModelShelf(study.root).root / "encoders" / quote(encoder.name, safe="")
 
 
-def _kept_weights(study: Study, encoder: Encoder) -> Path:
-    """A copy of the download among the study's models, so that their backup scores offline."""
-    if kept := _kept(study, encoder):
-        return kept
+def _copy_download(study: Study, encoder: Encoder) -> Path:
+    """Among the study's models, so that their backup scores offline. Gives the weights."""
     with _explained(encoder.name):
-        files = [hub.fetch(encoder.name, hub.CONFIG)] if hub.needs_config(encoder.name) else []
-        files.append(hub.fetch(encoder.name, *hub.WEIGHTS))
-    for file in files:
-        write_atomically(kept := _folder_of(study, encoder) / file.name, file, durable=True)
-    assert kept
-    return kept
+        config = [hub.fetch(encoder.name, hub.CONFIG)] if hub.needs_config(encoder.name) else []
+        weights = hub.fetch(encoder.name, *hub.WEIGHTS)
+    folder = _folder_of(study, encoder)
+    for file in (*config, weights):
+        write_atomically(folder / file.name, file, durable=True)
+    return folder / weights.name
 
 
 @contextmanager
@@ -158,6 +156,5 @@ def _callers() -> int:
 
 
 def pin_encoder(study: Study, encoder: Encoder, size: int | None) -> Model:
-    weights = weights_path(study, encoder.weights) or _kept(study, encoder)
-    network = network_for(encoder.name, weights, loading_of(encoder))
+    network = network_for(encoder.name, _weights_in_study(study, encoder), loading_of(encoder))
     return Model(facts={"checksum": checksum(network), "size": input_size(network, size)})

@@ -33,8 +33,8 @@ class KidneyFunction:
     ) -> None:
         self._data, self._labs, self._labs_error, self._settings = data, labs, labs_error, settings
         self._given = dict(data.columns)
-        from_labs = not {"egfr_slope", "egfr_one_year"} & self._given.keys()
-        self._is_line = from_labs and settings.slope == "all values"
+        self._has_follow_up = bool({"egfr_slope", "egfr_one_year"} & self._given.keys())
+        self._is_line = not self._has_follow_up and settings.slope == "all values"
         self._gaps: Counter[str] = Counter()
         rows = [
             *data.records,
@@ -60,7 +60,7 @@ class KidneyFunction:
         elif has_labs:
             source = "labs.csv, the value nearest the biopsy, in mL/min/1.73 m²"
             self._add(Column("egfr", "continuous", source), self._egfr_from_labs)
-        if has_labs or {"egfr_slope", "egfr_one_year"} & self._given.keys():
+        if has_labs or self._has_follow_up:
             source = (
                 "the slope of the line through all eGFR values from the biopsy on"
                 if self._is_line
