@@ -18,6 +18,7 @@ from renal_assets.pipeline.resolve import resolve_study
 from renal_assets.pipeline.run_model import request_refit
 from renal_assets.pipeline.summary import Summary
 from renal_assets.results.files import is_locked
+from renal_assets.results.locks import Lock, LockShelf
 from renal_assets.results.model_file import ModelFile
 from renal_assets.results.models import ModelShelf
 from renal_assets.results.query import connected, query
@@ -31,8 +32,10 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
     from renal_assets.imaging import readers
+    from renal_assets.pipeline import locking
     from renal_assets.results import annotated_data, tile_store
 else:
+    [locking] = deferred("renal_assets.pipeline", "locking")
     [readers] = deferred("renal_assets.imaging", "readers")
     annotated_data, tile_store = deferred("renal_assets.results", "annotated_data", "tile_store")
 
@@ -185,6 +188,20 @@ class OpenStudy:
     def use_models(self, set_id: str) -> list[str]:
         """Go back to an earlier set of models from the next `run`. Gives the stains concerned."""
         return model_transfer.use_models(Study.open(self.root), set_id)
+
+    def lock(self, name: str, progress: Tell | None = None) -> Lock:
+        """Run the study, and freeze its plan, inputs and results under locks/NAME."""
+        locking.require_free(Study.open(self.root), name)
+        self.run(progress)
+        lock = locking.lock_analysis(Study.open(self.root), name)
+        self.run(progress)  # the tables and the report say which tests are locked
+        return lock
+
+    def verify(self, name: str, progress: Tell | None = None) -> "locking.Verification":
+        """Run the study, compute its statistics anew, and compare all with the lock."""
+        LockShelf(self.root).lock(name)
+        self.run(progress)
+        return locking.verify_analysis(Study.open(self.root), name)
 
     def prune(self) -> tuple[int, int]:
         """Delete the results that are no longer in use. Gives how many, and their bytes."""

@@ -12,11 +12,11 @@ from renal_assets.errors import BadInputError, StudyError
 
 if TYPE_CHECKING:
     from renal_assets import api
-    from renal_assets.cli import demo, init, model, run, sql, status, terminal, ui
+    from renal_assets.cli import demo, init, locks, model, run, sql, status, terminal, ui
 else:
     [api] = deferred("renal_assets", "api")
-    demo, init, model, run, sql, status, terminal, ui = deferred(
-        __package__, "demo", "init", "model", "run", "sql", "status", "terminal", "ui"
+    demo, init, locks, model, run, sql, status, terminal, ui = deferred(
+        __package__, "demo", "init", "locks", "model", "run", "sql", "status", "terminal", "ui"
     )
 
 app = typer.Typer(
@@ -120,6 +120,20 @@ def refit(
 
     opened = api.open_study(study)
     raise typer.Exit(run.show_run(lambda tell: opened.refit(colour, take_up_segmenter, tell)))
+
+
+@app.command("lock")
+def lock_analysis(study: StudyFolder, name: str) -> None:
+    """Run the study, and freeze its plan, inputs and results under locks/NAME."""
+
+    locks.lock(api.open_study(study), name)
+
+
+@app.command("verify")
+def verify_analysis(study: StudyFolder, name: str) -> None:
+    """Rerun the study and compare it with a lock. Exits with 1 if they differ."""
+
+    raise typer.Exit(locks.verify(api.open_study(study), name))
 
 
 @models.command("list")

@@ -17,7 +17,7 @@ _LINE_SECONDS = 30
 
 
 def show_run(run: Callable[[Tell], Summary]) -> int:
-    with _showing_progress() as show:
+    with showing_progress() as show:
         summary = run(show)
     say(f"{summary.runs} runs in {summary.seconds:.0f} s." if summary.runs else "Nothing to do.")
     show_summary(summary)
@@ -27,7 +27,7 @@ def show_run(run: Callable[[Tell], Summary]) -> int:
 
 
 @contextmanager
-def _showing_progress() -> Iterator[Tell]:
+def showing_progress() -> Iterator[Tell]:
     """A bar on a terminal. In a log, a line for each round, and then two a minute."""
     console, label = Console(stderr=True), TextColumn("{task.description}", markup=False)
     columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), label

@@ -5,11 +5,13 @@ from pathlib import Path
 
 from renal_assets.imaging.pictures import load_picture, save_picture, thumbnail
 from renal_assets.report.biopsy_pages import write_biopsy_pages
-from renal_assets.report.cohort_pages import Galleries, write_cohort_pages
+from renal_assets.report.cohort_pages import Galleries, write_cohort_pages, write_manuscript_page
 from renal_assets.report.drawing import Figures
 from renal_assets.report.exports import export_tables
+from renal_assets.report.flow import add_flow_figure, flows
 from renal_assets.report.galleries import gallery
 from renal_assets.report.model_figures import add_model_figures
+from renal_assets.report.prediction_figures import add_prediction_figures
 from renal_assets.report.result_figures import add_result_figures
 from renal_assets.report.site import PACKAGE, Site
 from renal_assets.report.sources import (
@@ -18,7 +20,8 @@ from renal_assets.report.sources import (
     Sources,
     biopsy_label,
 )
-from renal_assets.results.layout import CLUSTERED
+from renal_assets.report.survival_figures import add_survival_figures
+from renal_assets.results.layout import ALL_STAINS, CLUSTERED
 from renal_assets.results.query import connected
 from renal_assets.results.store import Store
 from renal_assets.study.folder import Study
@@ -42,13 +45,18 @@ def build_report(study: Study, published: Published, notices: list[str], preview
     with connected(study.root) as connection:
         sources, figures = Sources(study, connection, published), list[Row]()
         galleries: Galleries = {}
-        for stain in sources.stains:
-            galleries[stain] = {
-                m: gallery(site, sources, stain, m) for m in CLUSTERED if sources.clusters(stain, m)
-            }
+        patients = flows(sources) if sources.rows("FROM clinical LIMIT 1") else []
+        for stain in (ALL_STAINS, *sources.stains):
             own = Figures(site, stain, study.is_synthetic)
-            add_result_figures(own, sources)
-            add_model_figures(own, sources, galleries[stain])
+            for flow in (flow for flow in patients if flow.stain == stain):
+                add_flow_figure(own, flow)
+            add_survival_figures(own, sources)
+            add_prediction_figures(own, sources)
+            if stain != ALL_STAINS:
+                methods = [method for method in CLUSTERED if sources.clusters(stain, method)]
+                galleries[stain] = {m: gallery(site, sources, stain, m) for m in methods}
+                add_result_figures(own, sources)
+                add_model_figures(own, sources, galleries[stain])
             figures += [row | {"name": name} for name, row in own.shown.items()]
         for row in (row for row in figures if row["name"] in _KEY_FIGURES):
             picture = load_picture(site.root / f"{row['path']}.png")[..., :3]
@@ -74,6 +82,7 @@ def build_report(study: Study, published: Published, notices: list[str], preview
             tables=tables,
             **shared,
         )
+        write_manuscript_page(site, sources, patients, figures, shared)
         write_cohort_pages(
             site, sources, galleries, slides, shared, {"figures": figures, "notices": notices[:20]}
         )

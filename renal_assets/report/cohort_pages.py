@@ -3,38 +3,17 @@
 from collections import Counter
 
 from renal_assets.report.biopsy_pages import place_href
+from renal_assets.report.findings import MAX_LISTED, findings, read_tests
+from renal_assets.report.flow import Flow
 from renal_assets.report.methods_text import methods_paragraphs
 from renal_assets.report.site import Site, script
 from renal_assets.report.sources import Row, Sources, biopsy_href, biopsy_label, grouped
-from renal_assets.report.wording import (
-    effect,
-    outcome_title,
-    survives,
-    variable_title,
-    without_flagged,
-)
+from renal_assets.report.tripod import checklist
+from renal_assets.report.wording import variable_title
+from renal_assets.results.layout import ALL_STAINS
 
-_MAX_FINDINGS, _MAX_LISTED = 12, 40
 Galleries = dict[str, dict[str, list[Row]]]
 """By stain and method."""
-
-
-def _tests(sources: Sources) -> list[Row]:
-    rows = sources.rows(
-        "FROM associations ORDER BY role DESC, feature LIKE 'poly%', p, stain, "
-        "feature, variable, level"
-    )
-    return [
-        row
-        | {
-            "effect": effect(row),
-            "survives": survives(row),
-            "without_flagged": without_flagged(row),
-            "title": variable_title(row["variable"]),
-        }
-        | {"score": sources.features.get((row["stain"], row["feature"]))}
-        for row in rows
-    ]
 
 
 def write_cohort_pages(
@@ -45,7 +24,7 @@ def write_cohort_pages(
     shared: Row,
     extra: Row,
 ) -> None:
-    tests = _tests(sources)
+    tests = read_tests(sources)
     site.write("cohort.js", script("cohort", _cohort_data(sources)))
     by_feature, pictures = grouped(tests, "stain", "feature"), {}
     for key, feature in sources.features.items():
@@ -75,27 +54,21 @@ def write_cohort_pages(
             **values,
             **shared,
         )
-    headline = [row for row in tests if row["test"] != "dunnett"]
-    found = [
-        row for row in headline if row["role"] == "exploratory" and row["survives"] and row["score"]
-    ]
     doubtful = [
         row for row in slides.values() if row["status"] in ("failed", "pending") or row["flags"]
     ]
-    predictions = sources.rows("FROM prediction_metrics")
+    predictions = sources.rows(
+        "FROM prediction_metrics WHERE n IS NOT NULL OR reason NOT LIKE 'The clinical tables "
+        "give no%' "
+        "ORDER BY stain <> ?, rowid",
+        ALL_STAINS,
+    )
     site.page(
         "index.html",
         "overview.html",
         title="Overview",
-        primary=[row for row in headline if row["role"] == "primary"][:_MAX_LISTED],
-        findings=found[:_MAX_FINDINGS],
-        n_findings=len(found),
-        n_tests=sum(row["p"] is not None for row in tests),
-        no_estimate=Counter(row["reason"] for row in headline if row["reason"]).most_common(5),
-        grades=[row for row in headline if row["method"] == "mest_c" and row["survives"]][
-            :_MAX_LISTED
-        ],
-        predictions=[row | {"title": outcome_title(row["outcome"])} for row in predictions],
+        **findings(tests),
+        predictions=grouped(predictions, "outcome", "stain", "validation"),
         pictures=pictures,
         features={
             key: [f for f in sources.features.values() if (f.stain, f.method) == key]
@@ -104,31 +77,43 @@ def write_cohort_pages(
         described={name: (own.title, own.meaning) for name, own in sources.methods.items()},
         statuses=Counter(row["status"] for row in slides.values()),
         n_patients=len({row["patient_id"] for row in slides.values()} - {None}),
-        flow=sources.rows(
-            "SELECT stain, reason, count(*) n FROM cohort GROUP BY ALL ORDER BY "
-            "stain, reason NULLS FIRST"
-        ),
-        baseline=[
-            row | {"title": variable_title(row["variable"])}
-            for row in sources.rows("FROM baseline_characteristics")
-        ],
         batches=[
             row | {"score": sources.features.get((row["stain"], row["feature"]))}
             for row in sources.rows(
-                f"FROM batch_effects WHERE flagged ORDER BY explained DESC LIMIT {_MAX_LISTED}"
+                f"FROM batch_effects WHERE flagged ORDER BY explained DESC LIMIT {MAX_LISTED}"
             )
         ],
         stability=[row for row in sources.models.values() if row["seed_ari"] is not None],
-        notes=sources.rows(f"FROM clinical_notes LIMIT {_MAX_LISTED}"),
+        notes=sources.rows(f"FROM clinical_notes LIMIT {MAX_LISTED}"),
         has_clinical=bool(sources.rows("FROM clinical LIMIT 1")),
         doubtful=sorted(
             ({k: v for k, v in row.items() if k != "crops"} for row in doubtful),
             key=lambda row: row["status"],
-        )[:_MAX_LISTED],
+        )[:MAX_LISTED],
         n_doubtful=len(doubtful),
-        methods=methods_paragraphs(sources),
         **shared,
         **extra,
+    )
+
+
+def write_manuscript_page(
+    site: Site, sources: Sources, patients: list[Flow], figures: list[Row], shared: Row
+) -> None:
+    stain = patients[-1].stain if patients else None
+    site.page(
+        "manuscript.html",
+        "manuscript.html",
+        title="For the manuscript",
+        flows=patients,
+        figures=[row for row in figures if row["name"] == "flow"],
+        baseline=sources.rows(
+            "FROM baseline_characteristics t LEFT JOIN (SELECT variable, unit FROM variables) "
+            "USING (variable) WHERE stain = ? ORDER BY t.rowid",
+            stain,
+        ),
+        methods=methods_paragraphs(sources, patients),
+        checklist=checklist(sources),
+        **shared,
     )
 
 
@@ -164,4 +149,11 @@ def _cohort_data(sources: Sources) -> Row:
         }
         for variable in sources.rows("FROM variables WHERE kind NOT IN ('date', 'text')")
     }
-    return {"biopsies": links, "scores": scores, "variables": variables}
+    index_of = {
+        row["patient_id"]: biopsies[row["patient_id"], row["biopsy_id"]] for row in clinical
+    }
+    lost = {
+        sample: [index_of[row["patient_id"]] for row in own]
+        for sample, own in grouped(sources.rows("FROM sample_losses"), "sample").items()
+    }
+    return {"biopsies": links, "scores": scores, "variables": variables, "lost": lost}

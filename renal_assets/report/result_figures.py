@@ -1,38 +1,30 @@
 """Figures of the scores and the statistics."""
 
+import itertools
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from renal_assets.report.drawing import BLUE, GREEN, GREY, ORANGE, Figures, panels, shortened
+from renal_assets.report.drawing import BLUE, GREY, ORANGE, Figures, panels, shortened
 from renal_assets.report.sources import Row, Sources, biopsy_label, grouped
-from renal_assets.report.wording import outcome_title, p_value, survives, variable_title
+from renal_assets.report.wording import p_value, variable_title
 from renal_assets.results.snapshot import identifier
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_SETS = {
-    "clinical (logistic)": GREY,
-    "clinical": GREY,
-    "histology": BLUE,
-    "combined": ORANGE,
-    "top7": GREEN,
-}
 _MAX_PANELS, _MAX_VARIABLES, _MAX_CHANGES = 6, 40, 30
 
 
 def add_result_figures(figures: Figures, sources: Sources) -> None:
     tests = sources.rows(
-        "FROM associations WHERE stain = ? AND test <> 'dunnett' AND p >= 0 ORDER BY "
-        "role DESC, p, feature, variable",
+        "FROM associations WHERE stain = ? AND survives IS NOT NULL ORDER BY role DESC, rank, p",
         figures.stain,
     )
     _histograms(figures, sources)
     if tests:
         _overview(figures, sources, tests)
         _scatter(figures, sources, tests)
-    _prediction(figures, sources)
     _changes(figures, sources)
 
 
@@ -100,7 +92,7 @@ def _overview(figures: Figures, sources: Sources, tests: list[Row]) -> None:
                 GREY if row["estimate"] is None else ORANGE if row["estimate"] > 0 else BLUE
                 for row in shown
             ],
-            edgecolors=["black" if survives(row) else "none" for row in shown],
+            edgecolors=["black" if row["survives"] else "none" for row in shown],
             linewidths=1.6,
         )
         axes.set_xticks(
@@ -123,20 +115,19 @@ def _overview(figures: Figures, sources: Sources, tests: list[Row]) -> None:
 
 def _scatter(figures: Figures, sources: Sources, tests: list[Row]) -> None:
     levels = {row["variable"]: row["levels"] for row in sources.rows("FROM variables")}
-    drawable = [
-        row for row in tests if row["test"] != "cox" and not row["feature"].startswith("poly")
-    ]
-    shown = drawable[:_MAX_PANELS]
+    shown = [row for row in tests if row["test"] != "cox"][:_MAX_PANELS]
     points = [
         sources.connection.execute(
             f"SELECT scores.score, clinical.{identifier(row['variable'])} "
             "FROM scores JOIN clinical USING (patient_id, biopsy_id) "
-            "WHERE is_index AND scores.stain = ? AND scores.feature = ?",
-            [figures.stain, row["feature"]],
+            "WHERE is_index AND scores.stain = ? AND scores.feature = ? AND patient_id NOT IN "
+            "(SELECT patient_id FROM sample_losses WHERE sample = ?)",
+            [figures.stain, row["feature"], row["sample"]],
         ).fetchall()
         for row in shown
     ]
     points = [sorted(pair for pair in own if pair[1] is not None) for own in points]
+    shown, points = list(itertools.compress(shown, points)), list(filter(None, points))
     features = [sources.features[figures.stain, row["feature"]] for row in shown]
 
     def draw(figure: "Figure") -> None:
@@ -148,12 +139,13 @@ def _scatter(figures: Figures, sources: Sources, tests: list[Row]) -> None:
                 [shortened(feature.title), shortened(variable_title(row["variable"]))],
             )
             style = {"s": 16, "color": feature.colour, "edgecolors": "black", "linewidths": 0.3}
-            if row["test"] == "linear":
+            if row["test"] in ("linear", "mixed"):
                 axes.scatter(scores, values, **style)
-                ends = np.array([min(scores), max(scores)])
-                axes.plot(
-                    ends, np.mean(values) + row["estimate"] * (ends - np.mean(scores)), "k", lw=1
-                )
+                if row["scale"] == "log" and min(values) > 0:
+                    axes.set_yscale("log")
+                elif row["test"] == "linear" and not row["scale"]:
+                    ends = [min(scores), max(scores)]
+                    axes.plot(ends, np.polyval(np.polyfit(scores, values, 1), ends), "k", lw=1)
             else:
                 order, jitter = (
                     levels[row["variable"]].split(" | "),
@@ -166,96 +158,20 @@ def _scatter(figures: Figures, sources: Sources, tests: list[Row]) -> None:
                 )
                 axes.set_xticks(range(len(order)), [shortened(level, 12) for level in order])
                 names.reverse()
-            verdict = "* survives correction" if survives(row) else "does not survive correction"
-            axes.set(xlabel=names[0], ylabel=names[1], title=f"P {p_value(row['p'])}, {verdict}")
+            verdict = "* survives correction" if row["survives"] else "does not survive correction"
+            adjusted = shortened(f"\nP adjusted for {row['covariates']}", 44) * bool(
+                row["covariates"]
+            )
+            title = f"P {p_value(row['p'])}, {verdict}{adjusted}"
+            axes.set(xlabel=names[0], ylabel=names[1], title=title)
 
     if shown:
         caption = (
-            "The primary tests, then those with the smallest P. Every other is on its score's page."
+            "The primary tests, then those with the smallest P. Every other is on its score's "
+            "page. "
+            "The dots are each test's patients. They and the lines are not adjusted."
         )
         figures.add("scores", "Score against variable", caption, (shown, points, features), draw)
-
-
-def _prediction(figures: Figures, sources: Sources) -> None:
-    own = "WHERE stain = ? AND validation = 'cross-validation'"
-    metrics = grouped(
-        sources.rows(f"FROM prediction_metrics {own} AND auc >= 0", figures.stain), "outcome"
-    )
-    curves = grouped(
-        sources.rows(f"FROM roc_points {own} ORDER BY threshold DESC", figures.stain),
-        "outcome",
-        "feature_set",
-    )
-    ranks = grouped(
-        sources.rows(
-            f"FROM feature_importance {own} AND gini_rank <= 12 ORDER BY gini, feature",
-            figures.stain,
-        ),
-        "outcome",
-        "feature_set",
-    )
-
-    def draw_roc(figure: "Figure") -> None:
-        for axes, (outcome, rows) in zip(
-            panels(figure, len(metrics), 2, (4.6, 4.4)), metrics.items(), strict=True
-        ):
-            axes.plot([0, 1], [0, 1], ":", color=GREY, lw=0.8)
-            for row in rows:
-                curve, name = curves[outcome, row["feature_set"]], row["feature_set"]
-                dashes = "--" if name.startswith("clinical") else "-"
-                style = {"color": _SETS[name], "linestyle": dashes}
-                axes.plot(
-                    [1 - p["specificity"] for p in curve],
-                    [p["sensitivity"] for p in curve],
-                    label=f"{name}: AUC {row['auc']:.2f}",
-                    **style,
-                )
-            axes.set(
-                title=shortened(outcome_title(outcome)),
-                xlabel="1 \N{MINUS SIGN} specificity",
-                ylabel="Sensitivity",
-                aspect=1,
-            )
-            axes.legend(loc="lower right")
-
-    def draw_ranks(figure: "Figure") -> None:
-        for axes, outcome in zip(panels(figure, len(metrics), 2, (5.5, 3.4)), metrics, strict=True):
-            rows = next(
-                ranks[outcome, s]
-                for s in ("combined", "histology", "clinical")
-                if ranks.get((outcome, s))
-            )
-            features = [
-                sources.features.get((figures.stain, r["feature"]))
-                if r["method"] != "clinical"
-                else None
-                for r in rows
-            ]
-            axes.barh(
-                range(len(rows)),
-                [row["gini"] for row in rows],
-                color=[f.colour if f else "black" for f in features],
-            )
-            titles = [
-                f.title if f else variable_title(r["feature"])
-                for f, r in zip(features, rows, strict=True)
-            ]
-            axes.set_yticks(range(len(rows)), list(map(shortened, titles)))
-            axes.set(title=shortened(outcome_title(outcome)), xlabel="Gini importance")
-
-    if metrics:
-        caption = (
-            "Cross-validated by patient. Histology adds something only where it "
-            "beats both dashed lines."
-        )
-        figures.add("roc", "Prediction", caption, (metrics, curves), draw_roc)
-        figures.add(
-            "importance",
-            "What the forests use",
-            "Clinical features are black.",
-            ranks.copy(),
-            draw_ranks,
-        )
 
 
 def _changes(figures: Figures, sources: Sources) -> None:

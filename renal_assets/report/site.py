@@ -111,5 +111,11 @@ def _templates() -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": wording.number, "p": wording.p_value}
+    environment.filters |= {
+        "number": wording.number,
+        "p": wording.p_value,
+        "limits": wording.with_limits,
+    }
+    environment.filters |= {"variable": wording.variable_title, "outcome": wording.outcome_title}
+    environment.globals["measures"] = wording.MEASURES
     return environment

@@ -1,4 +1,4 @@
-"""Files in published results that the report reads too."""
+"""Files and names in published results that the report reads too."""
 
 CLUSTERED = {
     "words": ("visual_dictionary", "tile_words"),
@@ -12,3 +12,5 @@ BEFORE_AND_AFTER = "before_and_after.jpg"
 WORD_MAP = "word_map.jpg"
 LOG_PROBABILITIES = "log_probabilities.npy"
 """(glomeruli, 1 or 16 patches, clusters)."""
+ALL_STAINS = "all"
+GRADES_METHOD = "mest_c"

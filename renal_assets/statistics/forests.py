@@ -1,48 +1,19 @@
 """A random forest on named features, which learns its imputation from its training patients."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.impute import SimpleImputer
 
-from renal_assets.statistics.design import Floats, indicators
+from renal_assets.statistics.design import Floats, Rows
 from renal_assets.statistics.frozen_forest import FrozenForest
-from renal_assets.statistics.variables import Variable
+from renal_assets.statistics.predictors import Features, medians
+from renal_assets.statistics.variables import Row
 
-Rows = NDArray[np.intp]
 TREES = 100
 _SHUFFLES = 3
-
-
-@dataclass(frozen=True)
-class Features:
-    """A matrix with NaN for what is missing. `owners` gives each column's index in `names`."""
-
-    names: tuple[str, ...]
-    matrix: Floats
-    owners: Rows
-
-    @classmethod
-    def of(cls, patients: pd.DataFrame, variables: Sequence[Variable]) -> Self:
-        """A nominal variable takes a column per level; any other takes one."""
-        blocks = []
-        for variable in variables:
-            values = patients[variable.name]
-            if variable.kind == "continuous":
-                block = values.to_numpy(float, copy=True)[:, None]
-            else:
-                block = indicators(values, variable.levels)
-                if variable.kind != "nominal":
-                    block = block @ np.arange(len(variable.levels), dtype=float)[:, None]
-            block[values.isna().to_numpy()] = np.nan
-            blocks.append(block)
-        owners = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
-        return cls(tuple(variable.name for variable in variables), np.hstack(blocks), owners)
 
 
 class Forest:
@@ -59,10 +30,9 @@ class Forest:
     ) -> None:
         columns = np.isin(features.owners, chosen)
         self.chosen, self._owners, self._seed = chosen, features.owners[columns], seed
-        imputer = SimpleImputer(strategy="median", keep_empty_features=True)
-        matrix = features.matrix[:, columns]
-        self._matrix = imputer.fit(matrix[rows]).transform(matrix).astype(np.float32)
-        self._medians = imputer.statistics_
+        matrix = features.columns(chosen)
+        self._medians = medians(matrix[rows])
+        self._matrix = np.where(np.isnan(matrix), self._medians, matrix).astype(np.float32)
         self._truth, self._trained_share = truth, truth[rows].mean()
         self._forest = RandomForestClassifier(TREES, oob_score=out_of_bag, random_state=seed)
         self._forest.fit(self._matrix[rows], truth[rows])
@@ -105,3 +75,25 @@ class Forest:
         # The forest's own predict_proba spends most of its time on dispatch at these sizes.
         trees = self._forest.estimators_
         return np.asarray(sum(tree.tree_.predict(matrix)[:, 1] for tree in trees) / len(trees))
+
+
+class Importances:
+    """Of each named feature, over the forests of one feature set."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names, self._sums = names, np.zeros((3, len(names)))
+        self._forests = self._patients = 0
+
+    def add(self, forest: Forest, held_out: Rows | None) -> None:
+        ones = np.ones(len(forest.chosen))
+        rise = ones * np.nan if held_out is None else forest.permutation(held_out)
+        self._sums[:, forest.chosen] += [forest.gini(), rise, ones]
+        self._forests += 1
+        self._patients += 1 if held_out is None else len(held_out)
+
+    def rows(self) -> list[Row]:
+        means = self._sums.T / [self._forests, self._patients, self._forests]
+        table = pd.DataFrame(means, columns=["gini", "permutation", "selected"])
+        table = table.assign(feature=self._names)[table["selected"] > 0]
+        ranks = table[["gini", "permutation"]].rank(method="min", ascending=False)
+        return list(table.join(ranks.add_suffix("_rank")).to_dict("records"))

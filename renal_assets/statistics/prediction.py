@@ -1,4 +1,4 @@
-"""How well clinical features, histology and both predict a yes-or-no outcome."""
+"""One outcome's ladder of models: clinical, with a pathologist's counts, and with the scores."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,221 +6,241 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from sklearn.model_selection import LeaveOneGroupOut, RepeatedStratifiedKFold
 
-from renal_assets.statistics.design import Floats, is_constant
-from renal_assets.statistics.forests import Features, Forest, Rows
+from renal_assets.statistics.design import MIN_EVENTS, Floats, Rows, as_numbers
+from renal_assets.statistics.endpoints import MIN_PATIENTS, Binary, Continuous, Endpoint, Predicted
+from renal_assets.statistics.forests import Forest, Importances
 from renal_assets.statistics.frozen_forest import FrozenForest
-from renal_assets.statistics.linear import Row
-from renal_assets.statistics.logistic import Splits, held_out_probabilities
-from renal_assets.statistics.roc import auc, auc_gain
-from renal_assets.statistics.variables import NoEstimateError, Variable, require_usable
+from renal_assets.statistics.predictors import Features, varies
+from renal_assets.statistics.ridge import Regression
+from renal_assets.statistics.variables import NoEstimateError, Row, Variable, require_usable
 
-LOGISTIC = "clinical (logistic)"
-FEATURE_SETS = ("clinical", "histology", "combined", "top7", LOGISTIC)
-MIN_PATIENTS, MIN_PER_CLASS = 20, 5
+CLINICAL, PATHOLOGY = "clinical", "clinical + pathology"
+HISTOLOGY, COMBINED, TOP_7 = "histology", "combined", "top7"
+LOGISTIC = " (logistic)"
+"""Ends the name of a regression that stands beside forests, which can ruin one good predictor."""
 _FOLDS, _TOP, _OUT_OF_BAG_REPEATS = 10, 7, 10
+Splits = Sequence[tuple[Rows, Rows]]
+
+
+def rung(feature_set: str) -> int:
+    """0 for clinical models and ready-made scores, 1 with the pathologist, 2 with the scores."""
+    rungs = {PATHOLOGY: 1, HISTOLOGY: 2, COMBINED: 2, TOP_7: 2}
+    return rungs.get(feature_set.removesuffix(LOGISTIC), 0)
 
 
 @dataclass
 class Validation:
-    """By feature set: each patient's held-out probability, and rows of importances.
+    """By feature set: the held-out predictions and rows of importances, or the reason for none."""
 
-    A set that has neither is in `reasons`.
-    """
-
-    probabilities: dict[str, Floats] = field(default_factory=dict)
+    predicted: dict[str, Predicted] = field(default_factory=dict)
     importances: dict[str, list[Row]] = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)
 
-    def comparator(self, truth: NDArray[np.bool_], name: str) -> Floats | None:
-        """The better clinical model: a forest can ruin one good predictor, and noise then gains."""
-        clinical = self.probabilities.keys() & {"clinical", LOGISTIC}
-        others = [] if name in clinical else [self.probabilities[n] for n in sorted(clinical)]
-        return max(others, key=lambda found: auc(truth, found).estimate, default=None)
+    def below(self, level: int) -> dict[str, Predicted]:
+        return {name: own for name, own in self.predicted.items() if rung(name) < level}
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """`counted` are a pathologist's grades, or those of the `scores` that stand for them."""
+
+    clinical: Sequence[Variable]
+    scores: Sequence[Variable]
+    counted: Sequence[Variable] = ()
 
 
 class Predictor:
-    """Validates random forests for one outcome.
-
-    Args:
-        patients: A row per patient, with a column for each of `clinical` and `histology`.
-        truth: (n,) the outcome.
+    """Validates the models of one outcome. Only a binary one can have `forests`.
 
     Raises:
-        NoEstimateError: There are too few patients, or too few of one class.
+        NoEstimateError: There are too few patients, or too few with the outcome.
     """
 
     def __init__(
         self,
         patients: pd.DataFrame,
-        truth: NDArray[np.bool_],
-        clinical: Sequence[Variable],
-        histology: Sequence[Variable],
+        endpoint: Endpoint,
+        ladder: Ladder,
+        forests: bool = False,
         random_state: int = 0,
     ) -> None:
-        cases, count = int(truth.sum()), len(truth)
-        if count < MIN_PATIENTS or min(cases, count - cases) < MIN_PER_CLASS:
-            raise NoEstimateError(
-                f"{cases} of {count} patients have the outcome. A model needs {MIN_PATIENTS} "
-                f"patients, {MIN_PER_CLASS} with it and {MIN_PER_CLASS} without."
-            )
-        self._truth, self._seed = truth, random_state
-        self._reasons: dict[str, str] = {}
-        histology = [v for v in histology if _varies(patients, v)]
-        try:
-            require_usable(*clinical)
-        except NoEstimateError as error:
-            clinical, self._reasons = (
-                [],
-                dict.fromkeys(("clinical", LOGISTIC, "combined", "top7"), str(error)),
-            )
-        clinical = [v for v in clinical if _varies(patients, v)]
-        if not histology:
+        endpoint.require(MIN_PATIENTS)
+        self._endpoint, self._seed, self._reasons = endpoint, random_state, dict[str, str]()
+        self._forests = forests and isinstance(endpoint, Binary)
+        scores = [v for v in ladder.scores if varies(patients, v)]
+        clinical, counted = (
+            [v for v in own if v.blocked or varies(patients, v)]
+            for own in (ladder.clinical, ladder.counted)
+        )
+        self._free = {*clinical, *counted}
+        sets = {CLINICAL: clinical, PATHOLOGY: [*clinical, *counted], HISTOLOGY: scores}
+        sets[COMBINED] = [*clinical, *counted, *scores]
+        if not counted:
+            del sets[PATHOLOGY]
+        if not scores:
             self._reasons |= dict.fromkeys(
-                ("histology", "combined", "top7"), "No score differs between patients."
+                (HISTOLOGY, COMBINED), "No score differs between patients."
             )
         if not clinical:
-            none = dict.fromkeys(
-                ("clinical", LOGISTIC, "combined"), "There is no clinical predictor."
-            )
-            self._reasons = none | self._reasons
-        if not clinical and not histology:
-            raise NoEstimateError("No score differs between patients.")
-        self._variables = [*clinical, *histology]
-        self._features = Features.of(patients, self._variables)
-        every = np.arange(len(clinical) + len(histology))
-        sets = {"clinical": every[: len(clinical)], "histology": every[len(clinical) :]}
-        self._sets = {
-            k: v for k, v in (sets | {"combined": every}).items() if k not in self._reasons
-        }
+            lacking = (CLINICAL,) if counted else (CLINICAL, COMBINED)
+            self._reasons |= dict.fromkeys(lacking, "There is no clinical predictor.")
+        for name, variables in sets.items():
+            try:
+                require_usable(*variables)
+            except NoEstimateError as error:
+                self._reasons[name] = str(error)
+        sets = {name: own for name, own in sets.items() if name not in self._reasons}
+        if not sets:
+            raise NoEstimateError(self._reasons[HISTOLOGY])
+        every = list(dict.fromkeys(v for own in sets.values() for v in own))
+        self._features = Features.of(patients, every)
+        self._sets = {k: np.flatnonzero([v in own for v in every]) for k, own in sets.items()}
 
     def cross_validate(self, repeats: int = 3) -> Validation:
-        """Stratified folds. Imputation and the choice of the top 7 see only the training folds."""
+        """Stratified folds. Imputation, the penalty and the top 7 see only the training folds."""
         return self._held_out(self._folds(repeats))
-
-    def _folds(self, repeats: int) -> Splits:
-        folds = min(_FOLDS, self._truth.sum(), (~self._truth).sum())
-        splitter = RepeatedStratifiedKFold(
-            n_splits=folds, n_repeats=repeats, random_state=self._seed
-        )
-        return list(splitter.split(self._truth, self._truth))
 
     def leave_one_site_out(self, sites: pd.Series) -> Validation:
         if sites.isna().any():
             raise NoEstimateError(f"The site of {sites.isna().sum()} patients is not known.")
-        splits = list(LeaveOneGroupOut().split(self._truth, groups=sites.to_numpy(str)))
-        for train, _ in splits:
-            if min(self._truth[train].sum(), (~self._truth[train]).sum()) < MIN_PER_CLASS:
-                raise NoEstimateError(
-                    f"Leaving out one site leaves under {MIN_PER_CLASS} patients of one class."
-                )
+        splits = list(LeaveOneGroupOut().split(sites, groups=sites.to_numpy(str)))
+        try:
+            for train, _ in splits:
+                self._endpoint.among(train).require(0)
+        except NoEstimateError as error:
+            raise NoEstimateError(f"Without one of the sites, {error}") from None
         return self._held_out(splits)
 
     def out_of_bag(self) -> Validation:
         """Lee et al.'s protocol, which chooses the top 7 on the patients that it then tests."""
-        tally, everyone = (
-            _Tally(self._features.names, len(self._truth)),
-            np.arange(len(self._truth)),
-        )
+        tally, everyone = _Tally(self._features), np.arange(len(self._endpoint))
         for repeat in range(_OUT_OF_BAG_REPEATS):
-            for name, forest in self._forests(everyone, repeat, out_of_bag=True):
-                tally.add(name, forest, everyone, forest.out_of_bag(), None)
-        return self._with_logistic(tally.result(self._reasons), self._folds(1))
+            for name, forest in self._grown(everyone, repeat, out_of_bag=True):
+                tally.add(name, everyone, Predicted(votes := forest.out_of_bag(), votes))
+                tally.importances[name].add(forest, None)
+        self._add_regressions(tally, self._folds(1))
+        return tally.result(self._reasons)
 
-    def final_forests(self) -> dict[str, tuple[list[Variable], FrozenForest]]:
-        """By feature set, the predictors and a forest fitted to every patient."""
-        return {
-            name: ([self._variables[index] for index in forest.chosen], forest.frozen())
-            for name, forest in self._forests(np.arange(len(self._truth)), 0)
+    def final_models(self) -> dict[str, tuple[list[Variable], Regression | FrozenForest]]:
+        """By feature set, the predictors and a model fitted to every patient."""
+        everyone = np.arange(len(self._endpoint))
+        found: dict[str, tuple[Rows, Regression | FrozenForest]] = {
+            name: (self._sets[own], self._regression(own, everyone))
+            for name, own in self._regressed().items()
         }
+        found |= {name: (own.chosen, own.frozen()) for name, own in self._grown(everyone, 0)}
+        variables = self._features.variables
+        return {k: ([variables[i] for i in chosen], model) for k, (chosen, model) in found.items()}
+
+    def predictors(self, name: str) -> list[Variable]:
+        """Those of a feature set that are not among the scores at large."""
+        own = self._sets.get(name.removesuffix(LOGISTIC), np.arange(len(self._features.variables)))
+        variables = [self._features.variables[index] for index in own]
+        return [] if name == HISTOLOGY else [v for v in variables if v in self._free]
+
+    def kind_of(self, name: str) -> str:
+        return "regression" if name in self._regressed() else "forest"
+
+    def _folds(self, repeats: int) -> Splits:
+        strata = self._endpoint.strata()
+        if (~strata).sum() < MIN_EVENTS:  # nearly all have the event
+            strata = np.ones_like(strata)
+        folds = min(_FOLDS, *np.unique(strata, return_counts=True)[1])
+        splitter = RepeatedStratifiedKFold(
+            n_splits=folds, n_repeats=repeats, random_state=self._seed
+        )
+        return list(splitter.split(strata, strata))
 
     def _held_out(self, splits: Splits) -> Validation:
-        tally = _Tally(self._features.names, len(self._truth))
+        tally = _Tally(self._features)
         for fold, (train, test) in enumerate(splits):
-            for name, forest in self._forests(train, fold):
-                tally.add(name, forest, test, forest.predict(test), forest.permutation(test))
-        return self._with_logistic(tally.result(self._reasons), splits)
-
-    def _with_logistic(self, found: Validation, splits: Splits) -> Validation:
-        if "clinical" in self._sets:
-            columns = np.isin(self._features.owners, self._sets["clinical"])
-            matrix = self._features.matrix[:, columns]
-            found.probabilities[LOGISTIC] = held_out_probabilities(matrix, self._truth, splits)
+            for name, forest in self._grown(train, fold):
+                tally.add(name, test, Predicted(votes := forest.predict(test), votes))
+                tally.importances[name].add(forest, test)
+        self._add_regressions(tally, splits)
+        found = tally.result(self._reasons)
+        for name, own in self._regressed().items():
+            found.importances[name] = self._terms(own)
         return found
 
-    def _forests(
+    def _regressed(self) -> dict[str, str]:
+        """By the name that it goes under, each set that gets a regression."""
+        if self._forests:
+            return {name + LOGISTIC: name for name in self._sets if rung(name) < 2}
+        return {name: name for name in self._sets}
+
+    def _add_regressions(self, tally: "_Tally", splits: Splits) -> None:
+        for name, own in self._regressed().items():
+            matrix = self._features.columns(self._sets[own])
+            for train, test in splits:
+                model = self._regression(own, train)
+                tally.add(name, test, self._endpoint.predict(model, matrix[test], train))
+
+    def _regression(self, name: str, rows: Rows) -> Regression:
+        owners = self._features.owners[np.isin(self._features.owners, self._sets[name])]
+        free = set() if name == HISTOLOGY else self._free
+        penalized = np.array([own not in free for own in self._features.variables])[owners]
+        matrix = self._features.columns(self._sets[name])[rows]
+        return self._endpoint.among(rows).fit(Regression.scaled_to(matrix, penalized), matrix)
+
+    def _terms(self, name: str) -> list[Row]:
+        """Of the regression on every patient."""
+        model = self._regression(name, np.arange(len(self._endpoint)))
+        terms = [
+            (variable.name, level)
+            for variable in (self._features.variables[index] for index in self._sets[name])
+            for level in (variable.levels if variable.kind == "nominal" else [None])
+        ]
+        table = pd.DataFrame(terms, columns=["feature", "level"], dtype=object).assign(
+            coefficient=model.coefficients[0, :-1], mean=model.means, sd=model.deviations
+        )
+        table["coefficient_rank"] = table["coefficient"].abs().rank(method="min", ascending=False)
+        return list(table[np.isfinite(table["sd"])].to_dict("records"))
+
+    def _grown(
         self, rows: Rows, turn: int, out_of_bag: bool = False
     ) -> Iterator[tuple[str, Forest]]:
-        seed = (self._seed + turn) % 2**32
+        if not self._forests:
+            return
+        seed, truth = (self._seed + turn) % 2**32, self._endpoint.strata()
         for name, chosen in self._sets.items():
-            widest = Forest(self._features, chosen, self._truth, rows, seed, out_of_bag)
+            widest = Forest(self._features, chosen, truth, rows, seed, out_of_bag)
             yield name, widest
-        if "top7" not in self._reasons:
+        if HISTOLOGY in self._sets:
             top = np.sort(widest.chosen[np.argsort(-widest.gini(), kind="stable")[:_TOP]])
-            yield "top7", Forest(self._features, top, self._truth, rows, seed, out_of_bag)
+            yield TOP_7, Forest(self._features, top, truth, rows, seed, out_of_bag)
 
 
-def metrics(
-    truth: NDArray[np.bool_],
-    probability: Floats,
-    clinical: Floats | None = None,
-    threshold: float | None = None,
-) -> Row:
-    """A patient is called positive from `threshold`, or else from the outcome's prevalence."""
-    threshold = float(truth.mean()) if threshold is None else threshold
-    called = probability >= threshold
-    row: Row = dict(zip(("auc", "ci_low", "ci_high"), auc(truth, probability), strict=True))
-    if clinical is not None:
-        gain = auc_gain(truth, probability, clinical)
-        row |= zip(("gain", "gain_ci_low", "gain_ci_high"), gain, strict=True)
-    return row | {
-        "threshold": threshold,
-        "sensitivity": called[truth].mean(),
-        "specificity": (~called[~truth]).mean(),
-        "accuracy": (called == truth).mean(),
-    }
+def as_it_is(patients: pd.DataFrame, score: Variable, endpoint: Endpoint) -> tuple[Predicted, str]:
+    """A ready-made score, with what there is to say of it. Nothing is fitted but its direction."""
+    require_usable(score)
+    if score.kind == "nominal" or isinstance(endpoint, Continuous) or not varies(patients, score):
+        raise NoEstimateError(f"{score.name} cannot rank these patients for this outcome.")
+    values: Floats = as_numbers(patients[score.name], score)
+    missing = np.isnan(values)
+    values = np.where(missing, np.nanmedian(values), values)
+    notes = [f"The median stands in for {missing.sum()} patients."] * bool(missing.any())
+    if endpoint.discrimination(values).estimate < 0.5:
+        values, notes = -values, [*notes, "A lower score was taken as the higher risk."]
+    return Predicted(values, np.full(len(values), np.nan)), " ".join(notes)
 
 
 class _Tally:
-    """Sums over forests, by feature set."""
+    """Sums over folds and repeats, by feature set."""
 
-    def __init__(self, names: Sequence[str], patients: int) -> None:
-        self._names = names
-        self._patients: dict[str, Floats] = defaultdict(lambda: np.zeros((2, patients)))
-        self._features: dict[str, Floats] = defaultdict(lambda: np.zeros((3, len(names))))
-        self._forests: dict[str, int] = defaultdict(int)
+    def __init__(self, features: Features) -> None:
+        self._sums: dict[str, Floats] = defaultdict(lambda: np.zeros((3, len(features.matrix))))
+        names = [variable.name for variable in features.variables]
+        self.importances: dict[str, Importances] = defaultdict(lambda: Importances(names))
 
-    def add(
-        self, name: str, forest: Forest, rows: Rows, probability: Floats, loss: Floats | None
-    ) -> None:
-        ones = np.ones(len(forest.chosen))
-        self._patients[name][:, rows] += [probability, np.ones(len(rows))]
-        rise = ones * np.nan if loss is None else loss
-        self._features[name][:, forest.chosen] += [forest.gini(), rise, ones]
-        self._forests[name] += 1
+    def add(self, name: str, rows: Rows, predicted: Predicted) -> None:
+        self._sums[name][:, rows] += [*predicted, np.ones(len(rows))]
 
     def result(self, reasons: dict[str, str]) -> Validation:
-        result = Validation(reasons=reasons)
-        for name, (total, times) in self._patients.items():
-            result.probabilities[name] = total / times
-            gini, loss, used = self._features[name]
-            table = pd.DataFrame(
-                {
-                    "feature": self._names,
-                    "gini": gini / self._forests[name],
-                    "permutation": loss / times.sum(),
-                    "selected": used / self._forests[name],
-                }
-            )[used > 0]
-            ranks = table[["gini", "permutation"]].rank(method="min", ascending=False)
-            result.importances[name] = table.join(ranks.add_suffix("_rank")).to_dict("records")
-        return result
-
-
-def _varies(patients: pd.DataFrame, variable: Variable) -> bool:
-    values = patients[variable.name].dropna()
-    if variable.kind == "continuous" and len(values):
-        return not is_constant(values.to_numpy(float))
-    return bool(values.nunique() > 1)
+        return Validation(
+            {name: Predicted(*sums[:2] / sums[2]) for name, sums in self._sums.items()},
+            {name: own.rows() for name, own in self.importances.items()},
+            dict(reasons),
+        )

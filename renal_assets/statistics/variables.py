@@ -4,8 +4,10 @@ In that table a continuous variable is a column of floats, and any other a colum
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
+HELD = "Held up by"
+Row = dict[str, Any]
 Kind = Literal["continuous", "binary", "ordered", "nominal"]
 
 
@@ -15,12 +17,20 @@ class NoEstimateError(ValueError):
 
 @dataclass(frozen=True)
 class Variable:
-    """A column. The first of `levels` is the reference; `blocked` says why it may not be used."""
+    """A column. The first of `levels` is the reference; `blocked` says why it may not be used.
+
+    With a `log_floor`, models take its natural logarithm, and that value in place of a zero.
+    """
 
     name: str
     kind: Kind = "continuous"
     levels: tuple[str, ...] = ()
     blocked: str | None = None
+    log_floor: float | None = None
+
+    @property
+    def label(self) -> str:
+        return f"log {self.name}" if self.log_floor else self.name
 
     def positive_level(self, stated: str | int | None) -> str | None:
         """The level that is `stated`, or where none is, the one that can only mean yes."""
@@ -33,14 +43,22 @@ class Variable:
 
 @dataclass(frozen=True)
 class Survival:
-    """A time to an event. `level` is the value of the column `event` that means it happened."""
+    """A time to an event.
+
+    Attributes:
+        level: The value of the column `event` that means it happened.
+        competing: The values that mean it no longer can. Any other is censoring.
+        horizon: The time by which to predict it.
+    """
 
     time: Variable
     event: Variable
     level: str
+    competing: tuple[str, ...] = ()
+    horizon: float | None = None
 
 
 def require_usable(*variables: Variable) -> None:
     for variable in variables:
         if variable.blocked:
-            raise NoEstimateError(f"Held up by {variable.name}: {variable.blocked}")
+            raise NoEstimateError(f"{HELD} {variable.name}: {variable.blocked}")

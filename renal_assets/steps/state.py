@@ -151,6 +151,15 @@ class StudyState:
     def slides_of(self, stain: str) -> list[SlideState]:
         return [slide for slide in self.slides.values() if slide.stain is self.stains[stain]]
 
+    def disputed(self) -> set[str]:
+        """The slides whose content is filed under more than one patient."""
+        owners: dict[str, dict[str, str]] = {}
+        for name, slide in self.slides.items():
+            patient = slide.entry.details.patient_id
+            if slide.digest and patient and "slide_scan" in slide.receipts:
+                owners.setdefault(slide.digest, {})[name] = patient
+        return {name for own in owners.values() if len({*own.values()}) > 1 for name in own}
+
     def models_of_kind(self, kind: str) -> dict[str, ModelCard]:
         return {name: own.models[kind] for name, own in self.stains.items() if kind in own.models}
 

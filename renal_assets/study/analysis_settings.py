@@ -4,17 +4,20 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from renal_assets.statistics.kidney_function import YEAR_DAYS
 from renal_assets.study.section import Section
 
 Role = Literal[
     "patient_id", "biopsy_id", "biopsy_date", "birth_date", "site", "age", "sex", "race",
     "diagnosis", "creatinine", "egfr", "egfr_one_year", "egfr_slope", "urine_protein", "upcr",
     "dialysis", "dialysis_date", "transplant", "transplant_date", "kidney_failure",
-    "kidney_failure_date", "mest_c_all", "mest_m", "mest_e", "mest_s", "mest_t", "mest_c",
+    "kidney_failure_date", "death_date", "last_seen_date", "uacr",
+    "mest_c_all", "mest_m", "mest_e", "mest_s", "mest_t", "mest_c",
 ]  # fmt: skip
-LabRole = Literal["patient_id", "date", "creatinine", "egfr"]
+LabRole = Literal["patient_id", "date", "days", "months", "years", "creatinine", "egfr"]
 Window = Annotated[list[int], Field(min_length=2, max_length=2)]
 Level = str | int
+DAYS = {"days": 1.0, "months": YEAR_DAYS / 12, "years": YEAR_DAYS}
 
 
 class Clinical(Section):
@@ -28,6 +31,7 @@ class Clinical(Section):
         None, description="mg/dL or umol/L, where the header does not say"
     )
     egfr_equation: Literal[2009, 2021] = Field(2021, description="the year of CKD-EPI, or 2009")
+    north_america: bool = Field(False, description="which calibration of the KFRE to use")
     index_biopsy: Literal["first", "last"] = Field("first", description="or last: the one tested")
     slope: Literal["all values", "two values"] = Field("all values", description="or two values")
     baseline_days: Window = Field([-90, 14], description="where the slope starts, from the biopsy")
@@ -42,25 +46,45 @@ class Clinical(Section):
 
 
 class PrimaryTest(Section):
-    """What is not given matches everything."""
+    """What is not given matches everything. Without `test`, it is the variable's main one."""
 
     variable: str
     feature: str | None = None
     method: str | None = None
     stain: str | None = None
+    test: Literal["linear", "mixed", "cox", "anova", "trend", "logistic"] | None = None
+    model_id: str | None = None
 
 
 class TimeToEvent(Section):
     time: str
     event: str
     level: Level | None = None
+    competing: list[Level] | None = None
+    unit: Literal["days", "months", "years"] | None = None
+    horizon: float | None = Field(None, gt=0)
+
+    def days_per_unit(self) -> float | None:
+        """As `unit` says, or else the name of the time."""
+        said = self.unit or self.time.casefold()
+        found = [days for unit, days in DAYS.items() if unit[:-1] in said]
+        return found[0] if len(found) == 1 else None
 
 
 class Statistics(Section):
     covariates: list[str] = Field([], description="variables that every association adjusts for")
     adjust_for_site: bool = Field(True, description="where the patients come from several")
     primary: list[PrimaryTest] = Field([], description="tests chosen before seeing the results")
-    survival: list[TimeToEvent] = Field([], description="outcomes for Cox models")
+    survival: list[TimeToEvent] = Field([], description="times to events, besides kidney_event")
+    log: list[str] | None = Field(None, description="taken as logarithms; unset, proteinuria")
+    subgroups: list[str] = Field([], description="variables by whose levels to repeat the tests")
+    imputations: int = Field(0, ge=0, le=100, description="of missing covariates, such as 20")
+
+    @model_validator(mode="after")
+    def _several_imputations(self) -> Self:
+        if 0 < self.imputations < 5:
+            raise ValueError("Give imputations as 0, or 5 or more")
+        return self
 
 
 class Outcome(Section):
@@ -78,6 +102,9 @@ class Outcome(Section):
 
 
 class Prediction(Section):
-    outcomes: list[Outcome] = Field([], description="besides eGFR >= 60 and slope >= 0")
-    predictors: list[str] | None = Field(None, description="clinical ones; unset, the paper's")
+    outcomes: list[Outcome] = Field([], description="besides eGFR, its slope and times to events")
+    predictors: list[str] | None = Field(None, description="clinical ones; unset, the usual")
+    pathology: list[str] | None = Field(None, description="a pathologist's grades; unset, found")
+    risk_scores: list[str] = Field([], description="ready-made ones, to compare with as they are")
+    model: Literal["regression", "forest"] = Field("regression", description="or forest")
     repeats: int = Field(3, ge=1, le=100, description="rounds of cross-validation")

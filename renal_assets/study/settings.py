@@ -41,6 +41,7 @@ _PRESETS: dict[str, Sections] = {
         "encoder": {"from_segmenter": True},
         "segmenter": {"mpp": 0.25},
         "clinical": {"slope": "two values"},
+        "prediction": {"model": "forest"},
     },
     "sato2021": {
         "glomeruli": {
@@ -58,6 +59,7 @@ _PRESETS: dict[str, Sections] = {
             "saliency_channels": 0,
         },
         "patches": {"network": "autoencoder"},
+        "statistics": {"log": []},
     },
 }
 
@@ -233,8 +235,6 @@ def load_settings(path: Path, defaults: Sections | None = None, edition: int = E
             raise StudyError(f"{other.name} would not be read. Rename it {path.name}.")
     try:
         given = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
-        given = _over(_with_preset(given), defaults or {})
-        return _as_of(edition, Settings.model_validate(given))
     except UnicodeDecodeError as error:
         raise StudyError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
@@ -242,8 +242,14 @@ def load_settings(path: Path, defaults: Sections | None = None, edition: int = E
             f"{path.name} is not valid TOML: {error}. Write decimals with a point, text in "
             'straight "quotes", and paths with forward slashes.'
         ) from error
+    return _as_of(edition, validated(_over(_with_preset(given), defaults or {}), path.name))
+
+
+def validated(given: dict[str, Any], source: str) -> Settings:
+    try:
+        return Settings.model_validate(given)
     except ValidationError as error:
-        raise StudyError("\n".join(f"{path.name}: {_explain(e)}" for e in error.errors())) from None
+        raise StudyError("\n".join(f"{source}: {_explain(e)}" for e in error.errors())) from None
 
 
 def _as_of(edition: int, settings: Settings) -> Settings:

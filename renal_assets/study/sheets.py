@@ -42,6 +42,17 @@ class Sheet:
         return f"{self.name}, row {self.row_numbers[index]}, column {column}"
 
 
+@dataclass(frozen=True)
+class Text:
+    """A CSV file that is in memory."""
+
+    name: str
+    text: str
+
+
+Source = Path | Text
+
+
 def header_key(header: str) -> str:
     """The same for `Patient ID`, `patient_id` and `PatientID`."""
     return re.sub(r"[\s_.\-]", "", unicodedata.normalize("NFKC", header).casefold())
@@ -63,12 +74,13 @@ def find_sheet(folder: Path, stem: str) -> Path | None:
     return readable[0] if readable else None
 
 
-def read_sheet(path: Path, id_headers: Collection[str]) -> Sheet:
+def read_sheet(path: Source, id_headers: Collection[str]) -> Sheet:
     """Read the table whose header row holds one of `id_headers`. Rows above it are a title."""
-    if path.stat().st_size > MAX_BYTES:
+    if (len(path.text) if isinstance(path, Text) else path.stat().st_size) > MAX_BYTES:
         raise BadInputError(f"{path.name} is over the limit of {MAX_BYTES // 10**6} MB.")
     keys = set(map(header_key, id_headers))
-    readings = _worksheets(path) if path.suffix.lower() == ".xlsx" else _splittings(path)
+    is_workbook = isinstance(path, Path) and path.suffix.lower() == ".xlsx"
+    readings = _worksheets(path) if isinstance(path, Path) and is_workbook else _splittings(path)
     found = []
     try:
         for delimiter, raw in readings:
@@ -130,11 +142,12 @@ def _trimmed(cell: str) -> str:
     return text[1:] if text.startswith("'") and re.match(FORMULA, text[1:]) else text
 
 
-def _splittings(path: Path) -> Iterator[tuple[str, Iterable[list[str]]]]:
+def _splittings(path: Source) -> Iterator[tuple[str, Iterable[list[str]]]]:
     """The file split by each delimiter in turn. The right one shows the id column's header."""
     from bs4.dammit import UnicodeDammit
 
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
+    data = path.text.encode() if isinstance(path, Text) else path.read_bytes()
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup
     for delimiter in ",;\t|":
         lines = io.StringIO(text, newline="")
         yield delimiter, csv.reader(lines, delimiter=delimiter, skipinitialspace=True)

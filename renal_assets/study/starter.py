@@ -37,6 +37,10 @@ _EXAMPLES = {
     "survival": '[{ time = "months", event = "kidney_failure" }]',
     "outcomes": '[{ variable = "upcr", at_least = 1.0 }]',
     "predictors": '["age", "sex"]',
+    "log": '["upcr", "crp"]',
+    "subgroups": '["sex"]',
+    "pathology": '["ifta", "mest_t"]',
+    "risk_scores": '["igan_risk"]',
 }
 
 

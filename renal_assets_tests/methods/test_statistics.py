@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+import renal_assets as ra
 from renal_assets.demo.biopsy import write_slide
 from renal_assets_tests.support import (
     ONLY_TOY,
@@ -15,6 +16,7 @@ from renal_assets_tests.support import (
     EventLog,
     edit,
     instance_of,
+    measures,
     new_study,
     put_slide,
     renal,
@@ -114,24 +116,26 @@ def test_every_kind_of_test_and_model_is_there(analysed_study):
         "linear",
         "anova",
         "dunnett",
+        "trend",
+        "logistic",
         "cox",
     }
     assert rows(
         analysed_study,
         "SELECT p < 0.001, estimate < 0 FROM associations "
-        "WHERE feature = 'mest_t' AND variable = 'egfr'",
+        "WHERE feature = 'mest_t' AND variable = 'egfr' AND survives",
     ) == [(True, True)]
     assert rows(
         analysed_study,
         "SELECT auc > 0.9, predictors, caution LIKE '%creatinine%' FROM prediction_metrics "
         "WHERE outcome = 'egfr >= 60' AND feature_set = 'combined' "
         "AND validation = 'cross-validation'",
-    ) == [(True, "age", True)]
+    ) == [(True, "age, mest_m, mest_t", True)]
     validations = rows(analysed_study, "SELECT DISTINCT validation FROM prediction_metrics")
     assert sorted(validations) == [("cross-validation",), ("leave-one-site-out",)]
     assert rows(
         analysed_study,
-        "SELECT count(*) FROM prediction_metrics WHERE (auc IS NULL) = (reason IS NULL)",
+        "SELECT count(*) FROM prediction_metrics WHERE (measure IS NULL) = (reason IS NULL)",
     ) == [(0,)]
     assert (
         rows(analysed_study, "SELECT count FROM baseline_characteristics WHERE variable = 'uob'")
@@ -197,7 +201,7 @@ def test_the_papers_protocol_is_named(study):
     ) == [(True,)]
 
 
-def test_another_cohort_validates_the_exported_forests(analysed_study, tmp_path):
+def test_another_cohort_validates_the_exported_models(analysed_study, tmp_path):
     assert renal("model", "export", analysed_study, tmp_path / "lab.renal") == 0
     assert b"case-" not in (tmp_path / "lab.renal").read_bytes()
     new_study(tmp_path, "ingest.settle_seconds = 0\nprediction.repeats = 1", ONLY_TOY)
@@ -211,7 +215,10 @@ def test_another_cohort_validates_the_exported_forests(analysed_study, tmp_path)
     assert rows(tmp_path, "SELECT slide_id FROM slides WHERE flags LIKE '%out_of_focus%'") == [
         ("odd",)
     ]
-    external = "FROM prediction_metrics WHERE validation = 'external' AND feature_set = "
+    external = (
+        "FROM prediction_metrics WHERE validation = 'external' AND outcome ^@ 'egfr' AND "
+        "feature_set = "
+    )
     [found] = rows(tmp_path, f"SELECT n, n_unflagged, auc_unflagged {external} 'histology'")
     assert found == (13, 12, pytest.approx(1, abs=0.1))
     assert "needs age" in rows(tmp_path, f"SELECT reason {external} 'combined'")[0][0]
@@ -250,21 +257,82 @@ def test_a_name_reaches_the_tests_and_reruns_none(study):
     assert rows(study, named) == [("shade_01",)]
 
 
-def test_the_comparator_has_all_proteinuria_and_a_censored_event_is_not_classified(study):
+def test_the_comparator_has_all_proteinuria(study):
     table = pd.read_csv(study / "clinical.csv")
     values = np.random.default_rng(0).uniform(0.1, 5, (4, len(table))).round(2)
     headers = ["Proteinuria (g/day)", "UACR (mg/g)", "UACR 12 months", "marker"]
-    table.assign(**dict(zip(headers, values, strict=True))).to_csv(
-        study / "clinical.csv", index=False
+    clinical = table.assign(**dict(zip(headers, values, strict=True)))
+    settings = {"prediction": {"outcomes": [{"variable": "marker", "at_least": 2.5}], "repeats": 1}}
+    found = ra.analyse(clinical[["patient_id"]].assign(score=values[0]), clinical, None, settings)
+    rows = found["prediction_metrics"].query("outcome == 'marker >= 2.5'")
+    assert rows.predictors.iloc[0] == "age, egfr, log urine_protein, log uacr"
+
+
+def test_a_slide_under_two_patients_counts_for_neither_and_each_loss_has_its_reason(study):
+    (study / "slides" / "copy.tif").symlink_to((study / "slides" / "s5.tif").resolve())
+    edit(
+        study / "slides.csv",
+        "s7,case-7,2020-01-01,y,",
+        "s7,case-7,2020-01-01,y,yes\ncopy,case-6,2020-01-01,x,",
     )
-    outcomes = 'outcomes = [{ variable = "marker", at_least = 2.5 }, { variable = "died" }]'
-    edit(study / "study.toml", 'predictors = ["age", "creatinine"]', outcomes)
+    before = measures(study, "case-6")
     assert renal("run", study) == 0
-    found = (
-        "SELECT DISTINCT {} FROM prediction_metrics WHERE feature_set LIKE 'c%' AND outcome ^@ '{}'"
-    )
-    assert rows(study, found.format("predictors", "marker")) == [
-        ("age, egfr, urine_protein, uacr_mg_g",)
+    assert (measures(study, "case-5"), measures(study, "case-6")) == ({}, before)
+    assert rows(study, "SELECT slide_id FROM slides WHERE flags LIKE '%two_patients%'") == [
+        ("copy",),
+        ("s5",),
     ]
-    [(reason,)] = rows(study, found.format("reason", "died"))
-    assert "censored" in reason
+    assert rows(
+        study, "SELECT patient_id, reason FROM cohort WHERE patient_id IN ('case-5', 'case-7')"
+    ) == [
+        ("case-5", "The same slide is filed under another patient too."),
+        ("case-7", "The slide is excluded."),
+    ]
+
+
+def test_a_lock_outlives_a_move_and_its_results_and_names_an_edited_cell(study, tmp_path, capsys):
+    edit(
+        study / "study.toml",
+        "primary = [",
+        'primary = [{ variable = "later", feature = "shade_02" }, ',
+    )
+    assert renal("lock", study, "plan") == 0
+    assert [renal("lock", study, name) for name in ("plan", "../x")] == [2, 2]
+    study = study.rename(tmp_path / "moved")
+    shutil.rmtree(study / "results")
+    assert renal("verify", study, "plan") == 0
+    table = pd.read_csv(study / "clinical.csv", dtype=str)
+    age, table.loc[4, "age"] = table.age[4], "81"
+    table.assign(later=np.arange(len(table)) / 3).to_csv(study / "clinical.csv", index=False)
+    edit(
+        study / "study.toml",
+        "primary = [",
+        'primary = [{ variable = "age", feature = "shade_02" }, ',
+    )
+    capsys.readouterr()
+    assert renal("verify", study, "plan") == 1
+    said = capsys.readouterr().out
+    assert f'clinical.csv, row 6, column age: this was "{age}", and is "81".' in said
+    assert ("statistics.primary was" in said, "associations had" in said) == (True, True)
+    assert rows(
+        study, "SELECT variable, declared[:13] FROM associations WHERE p_holm >= 0 ORDER BY 1"
+    ) == [
+        ("age", "not locked"),
+        ("egfr", "locked after "),
+        ("later", "locked before"),
+    ]
+    edit(study / "locks" / "plan" / "inputs" / "clinical.csv", "case-3", "case-33")
+    assert renal("verify", study, "plan") == 2
+
+
+def test_a_primary_test_is_tied_to_its_model(study):
+    primary = "SELECT p, reason FROM associations WHERE role = 'primary' AND feature = 'shade_01'"
+    edit(study / "study.toml", "k = 4", "k = 3")
+    assert renal("run", study) == 0
+    [(p, reason)] = rows(study, primary)
+    assert (p, "another model" in reason) == (None, True)
+    edit(
+        study / "study.toml", '"shade_01"', f'"shade_01", {reason.partition("anew with ")[2][:-1]}'
+    )
+    assert renal("run", study) == 0
+    assert rows(study, primary)[0][1] is None

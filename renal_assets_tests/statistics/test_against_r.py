@@ -1,14 +1,17 @@
-"""reference/ holds a simulated cohort and R's results on it. The versions are in the JSON."""
+"""reference/ holds a simulated cohort and R's results on it, and on that of follow_up.py."""
 
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from renal_assets.statistics.associations import Analysis, correct
-from renal_assets.statistics.roc import auc, auc_gain
+from renal_assets.statistics.associations import Analysis
+from renal_assets.statistics.discrimination import auc
+from renal_assets.statistics.multiplicity import correct
 from renal_assets.statistics.variables import Survival, Variable
+from renal_assets_tests.statistics import follow_up
 
 FOLDER = Path(__file__).parent / "reference"
 R = json.loads((FOLDER / "cohort-expected.json").read_text(encoding="utf-8"))
@@ -19,9 +22,18 @@ EVENT = Survival(Variable("months"), Variable("event", "binary", ("0", "1")), "1
 
 
 def results(variables, covariates=(), survivals=(), scores=SCORES, patients=COHORT):
-    rows = list(Analysis(patients, variables, covariates, survivals).test_scores(scores))
+    rows = list(Analysis(patients, [*variables, *survivals], covariates).test_scores(scores))
     correct(rows)
-    return pd.DataFrame(rows)
+    return pd.DataFrame([row for row in rows if row["test"] != "trend"])
+
+
+def test_follow_up_and_what_is_made_of_predictions(tmp_path):
+    ours = follow_up.our_values(*follow_up.simulated(), tmp_path)
+    theirs = json.loads((FOLDER / "follow_up.json").read_text())
+    assert ours == {
+        name: pytest.approx(np.ravel(values), rel=follow_up.TOLERANCES.get(name, 1e-4))
+        for name, values in theirs.items()
+    }
 
 
 @pytest.mark.parametrize(("model", "covariates"), [("score", []), ("score + age", [AGE])])
@@ -60,18 +72,18 @@ def test_cox_and_its_check():
 
 def test_delong():
     truth, score = COHORT.ckd.to_numpy(bool), COHORT.s10.to_numpy()
-    estimate, low, high = auc(truth, score)
+    estimate, low, high = auc(truth, score).interval()
     expected = R["auc of s10 for ckd, DeLong low/estimate/high"]
     assert [low, estimate, high] == pytest.approx(expected, rel=1e-6)
-    over_chance = auc_gain(truth, score, score * 0)
+    over_chance = (auc(truth, score) - auc(truth, score * 0)).interval()
     assert list(over_chance) == pytest.approx([estimate - 0.5, low - 0.5, high - 0.5])
-    assert auc(truth, truth.astype(float)) == (1, None, None)
+    assert auc(truth, truth.astype(float)).interval() == (1, None, None)
 
 
 @pytest.mark.parametrize(
     ("patients", "score", "reason"),
     [
-        (COHORT[:9], COHORT.s1[:9], "9 patients have the values"),
+        (COHORT[:9], COHORT.s1[:9], " patients have the values; 10 are"),
         (COHORT, COHORT.s1 * 1e-17 + 0.1, "the same in every patient"),
         (COHORT.assign(creatinine=1.0, uob="-", event="0"), COHORT.s1, "same|two levels|0 events"),
     ],
@@ -93,4 +105,4 @@ def test_a_level_with_one_patient_is_left_out():
     ours = results([variable], scores=SCORES[["s6"]], patients=patients)
     without = results([UOB], scores=SCORES[["s6"]][1:], patients=COHORT[1:])
     assert list(ours.p[:5]) == list(without.p)
-    assert (ours.level[5], ours.reason[5]) == ("4+", "This level has one patient.")
+    assert "one patient each: 4+" in ours.caution[0]

@@ -204,7 +204,12 @@ def test_a_slope_from_creatinine_starts_at_the_biopsys_value_and_ages_the_patien
     years = 365 / 365.25
     expected = (ckd_epi(1.2, 50 + years, True) - ckd_epi(1.0, 50, True)) / years
     assert values(data, "egfr_slope") == [pytest.approx(expected), None]
-    assert set(data.records[1].holds) == {"egfr_slope", "egfr_decline"}
+    assert set(data.records[1].holds) == {
+        "egfr_slope",
+        "egfr_decline",
+        "kidney_event",
+        "kidney_event_years",
+    }
     assert [p[:34] for p in data.problems] == ["labs.csv, row 3, column creatinine"]
 
 
@@ -212,6 +217,42 @@ def test_dialysis_with_no_date_holds_the_slope(load):
     data = load("patient_id,egfr,egfr_1y,dialysis\n1,50,55,no\n2,20,25,yes\n")
     assert values(data, "egfr_slope") == [5, None]
     assert "dialysis_date" in data.problems[0]
+
+
+@pytest.mark.parametrize(
+    ("columns", "labs", "day", "ending"),
+    [
+        ({}, {0: 60, 200: 30, 300: 30}, 200, "progression"),
+        ({}, {0: 60, 200: 50, 300: 30}, 300, "censored"),
+        ({"last_seen": 500}, {0: 60, 200: 50}, 500, "censored"),
+        ({"death_date": 400}, {0: 60, 200: 50}, 400, "death"),
+        ({"death_date": 400, "dialysis_date": 350}, {0: 60, 200: 50}, 350, "progression"),
+        ({"dialysis_date": 2}, {0: 75, 20: 8, 60: 20, 120: 75, 365: 75}, 365, "censored"),
+        ({"transplant_date": 90, "last_seen": 500}, None, 90, "progression"),
+        ({"dialysis_date": -1}, {0: 8, 200: 8}, None, None),
+        ({}, {0: 60}, None, None),
+    ],
+)
+def test_the_endpoint(columns, labs, day, ending, load):
+    dates = [str(JAN_1 + dt.timedelta(own)) for own in columns.values()]
+    data = load(
+        f"{','.join(['patient_id', *columns])}\n{','.join(['7', *dates])}\n",
+        labs and "patient_id,Days,GFR\n" + "".join(f"7,{d},{v}\n" for d, v in labs.items()),
+        slides={"007": {"007": JAN_1}},
+    )
+    assert (data.problems, values(data, "kidney_event")) == ([], [ending])
+    assert values(data, "kidney_event_years") == [day and day / 365.25]
+
+
+def test_a_declared_time_dates_the_failure(load):
+    data = load(
+        "patient_id,fuyears,failure\n7,2.5,1\nP2,7.5,0\n",
+        "patient_id,years,egfr\n7,0,50\n7,1,45\n7,3,90\nP2,0,50\nP2,1,49\n",
+        'statistics.survival = [{ time = "fuyears", event = "failure" }]',
+    )
+    assert values(data, "egfr_slope") == pytest.approx([-5, -1])
+    assert values(data, "kidney_event") == ["progression", "censored"]
+    assert values(data, "kidney_event_years") == [2.5, 7.5]
 
 
 def test_the_index_biopsy(load):

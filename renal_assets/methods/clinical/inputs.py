@@ -1,13 +1,20 @@
 """What the clinical steps read of the slides, which the planner reads too."""
 
 import datetime as dt
+from collections import defaultdict
 
 from renal_assets.methods.scores.quantiles import imported_reference, on_its_scale
 from renal_assets.methods.slides.outputs import scanner_of
-from renal_assets.methods.structures.outputs import UNLIKE_PIECE
-from renal_assets.steps.state import StudyState
+from renal_assets.methods.structures.outputs import NO_CORTEX, UNLIKE_PIECE
+from renal_assets.steps.state import SlideState, StudyState
 
-ODD = {"unlike_model", UNLIKE_PIECE, "out_of_focus"}
+_ODD = {"unlike_model", UNLIKE_PIECE, "out_of_focus"}
+_NO_CORTEX = "No kidney cortex was found in the biopsy (no_cortex). Outline it, if it has some."
+_BY_STATUS = {
+    "excluded": "The slide is excluded.",
+    "failed": "The slide failed.",
+    "pending": "The slide is not scored yet.",
+}
 
 
 def biopsies_with_slides(state: StudyState) -> dict[str, dict[str, dt.date | None]]:
@@ -28,10 +35,29 @@ def slide_keys(state: StudyState) -> list[tuple[str, str, str, str]]:
     )
 
 
-def flagged_biopsies(state: StudyState, flags: set[str]) -> list[tuple[str, str, str]]:
-    """Patient, biopsy and stain of the slides with any of these flags."""
-    odd = [s.entry.details for s in state.slides.values() if flags.intersection(s.flags)]
-    return sorted({(row.patient_id or "", row.biopsy_id, row.stain) for row in odd})
+def flagged_biopsies(state: StudyState) -> list[tuple[str, str, str]]:
+    """Patient, biopsy and stain of the slides that are odd."""
+    return sorted(
+        {_key(slide) for slide in state.slides.values() if _ODD.intersection(slide.flags)}
+    )
+
+
+def why_unscored(state: StudyState) -> list[tuple[tuple[str, str, str], str]]:
+    """By patient, biopsy and stain, why some of the slides give no scores."""
+    reasons, disputed = defaultdict(set), state.disputed()
+    for slide in state.slides.values():
+        if slide.slide_id in disputed:
+            reasons[_key(slide)].add("The same slide is filed under another patient too.")
+        elif NO_CORTEX in slide.flags:
+            reasons[_key(slide)].add(_NO_CORTEX)
+        elif slide.status != "ok":
+            reasons[_key(slide)].add(_BY_STATUS[slide.status])
+    return sorted((key, " ".join(sorted(own))) for key, own in reasons.items())
+
+
+def _key(slide: SlideState) -> tuple[str, str, str]:
+    row = slide.entry.details
+    return row.patient_id or "", row.biopsy_id, row.stain
 
 
 def slide_origins(state: StudyState) -> list[tuple[str, ...]]:

@@ -3,9 +3,11 @@
 from typing import Any
 
 from renal_assets.methods.scores.outputs import BIOPSY, FEATURE
-from renal_assets.results.tables import Table
+from renal_assets.results.tables import SqlType, Table
 from renal_assets.steps.records import Record
+from renal_assets.study.clinical.records import Column
 
+STAIN_OR_ALL: tuple[SqlType, str] = ("VARCHAR", "The stain; or all, for the patients of any.")
 CLINICAL = Table(
     "clinical",
     "A row per biopsy in clinical.csv or labs.csv. A value that is held up is NULL.",
@@ -14,6 +16,15 @@ CLINICAL = Table(
         "biopsy_id": ("VARCHAR", "The biopsy. Join on patient_id and biopsy_id together."),
         "has_slides": ("BOOLEAN", "Whether the study has a slide of this biopsy."),
         "is_index": ("BOOLEAN", "Whether this is the patient's one biopsy in the statistics."),
+    },
+)
+EGFR_VALUES = Table(
+    "egfr_values",
+    "A row per biopsy and day of labs.csv that its slope and the mixed models use.",
+    {
+        **BIOPSY,
+        "day": ("DOUBLE", "Days from the biopsy."),
+        "egfr": ("DOUBLE", "That day's mean, in mL/min/1.73 m²."),
     },
 )
 VARIABLES = Table(
@@ -28,7 +39,8 @@ VARIABLES = Table(
         "levels": ("VARCHAR", "Its levels in order, the reference first, separated by |."),
         "n": ("INTEGER", "How many biopsies have a value."),
         "n_held": ("INTEGER", "How many values are held up by a problem in clinical_notes."),
-        "source": ("VARCHAR", "Where it comes from, and its unit if that is known."),
+        "unit": ("VARCHAR", "Its unit, if that is known."),
+        "source": ("VARCHAR", "Where it comes from."),
     },
 )
 NOTES = Table(
@@ -50,11 +62,16 @@ COHORT = Table(
         "flagged": ("BOOLEAN", "Whether a slide has unlike_model, unlike_piece or out_of_focus."),
     },
 )
+PATIENTS = Table(
+    "patients",
+    "A row per patient in the statistics, with their variables and the scores of every stain.",
+    BIOPSY,
+)
 BASELINE = Table(
     "baseline_characteristics",
     "The included patients of each stain: a row per continuous variable, or per level.",
     {
-        "stain": FEATURE["stain"],
+        "stain": STAIN_OR_ALL,
         "variable": ("VARCHAR", "The column of clinical."),
         "level": ("VARCHAR", "The level; NULL for a continuous variable."),
         "n": ("INTEGER", "Patients with a value."),
@@ -100,53 +117,14 @@ BATCH_EFFECTS = Table(
         "flagged": ("BOOLEAN", "A quarter or more with P under 0.05; for slides, half or more."),
     },
 )
-ASSOCIATIONS = Table(
-    "associations",
-    "A row per test, with each patient counted once.",
-    {
-        "stain": ("VARCHAR", "The stain; NULL for the MEST-C grades."),
-        "method": ("VARCHAR", "The method that gave the score, or mest_c for the grades."),
-        "feature": ("VARCHAR", "The score, or the grade."),
-        "variable": ("VARCHAR", "The column of clinical; for cox, the event's."),
-        "test": ("VARCHAR", "linear, anova, dunnett or cox."),
-        "level": ("VARCHAR", "The group compared with the reference; for cox, the event."),
-        "reference": ("VARCHAR", "The group that level is compared with."),
-        "covariates": ("VARCHAR", "What the test adjusts for."),
-        "role": ("VARCHAR", "primary if study.toml declares the test, otherwise exploratory."),
-        "n": ("INTEGER", "Patients in the test."),
-        "n_events": ("INTEGER", "For cox, the events among them."),
-        "estimate": (
-            "DOUBLE",
-            "linear: the variable's change per unit of score. anova, dunnett: the mean at level "
-            "less that at reference. cox: the log hazard ratio per unit of score.",
-        ),
-        "se": ("DOUBLE", "The estimate's standard error."),
-        "ci_low": ("DOUBLE", "Lower 95% limit; for dunnett, simultaneous over the levels."),
-        "ci_high": ("DOUBLE", "Upper 95% limit; for dunnett, simultaneous over the levels."),
-        "score_sd": ("DOUBLE", "Multiply estimate by this for the effect of one deviation."),
-        "p": ("DOUBLE", "Two-sided; for dunnett, adjusted over the levels."),
-        "p_bonferroni": (
-            "DOUBLE",
-            "Corrected over one stain and method's features, for one variable.",
-        ),
-        "p_bh": ("DOUBLE", "Benjamini-Hochberg, over all of the study's tests."),
-        "p_holm": ("DOUBLE", "Holm, over the primary tests."),
-        "r2": ("DOUBLE", "The variance that the model explains, covariates included."),
-        "p_proportional": (
-            "DOUBLE",
-            "For cox: small if the score's hazard ratio drifts with time.",
-        ),
-        "n_unflagged": ("INTEGER", "Patients without a flagged slide; NULL if none has one."),
-        "estimate_unflagged": ("DOUBLE", "estimate in those patients alone."),
-        "ci_low_unflagged": ("DOUBLE", "ci_low in those patients alone."),
-        "ci_high_unflagged": ("DOUBLE", "ci_high in those patients alone."),
-        "p_unflagged": ("DOUBLE", "p in those patients alone."),
-        "caution": ("VARCHAR", "What weakens the estimate."),
-        "reason": ("VARCHAR", "Why there is no estimate."),
-        "source": ("VARCHAR", "Of the glomeruli scored. Those of the detector are unreviewed."),
-        "model_id": ("VARCHAR", "The model that gave the score."),
-    },
-)
+
+
+def sql_type(column: Column) -> SqlType:
+    if column.levels and all(own.isdigit() and str(int(own))[:9] == own for own in column.levels):
+        return "INTEGER"
+    return (
+        "DOUBLE" if column.kind == "continuous" else "DATE" if column.kind == "date" else "VARCHAR"
+    )
 
 
 class ClinicalSummary(Record):

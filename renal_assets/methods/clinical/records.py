@@ -2,17 +2,27 @@
 
 import functools
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 
 from renal_assets.methods.clinical.inputs import biopsies_with_slides
-from renal_assets.methods.clinical.outputs import CLINICAL, NOTES, VARIABLES, ClinicalSummary
+from renal_assets.methods.clinical.outputs import (
+    CLINICAL,
+    EGFR_VALUES,
+    NOTES,
+    VARIABLES,
+    ClinicalSummary,
+    sql_type,
+)
+from renal_assets.results.locks import LockShelf
 from renal_assets.results.store import Receipt
-from renal_assets.results.tables import SqlType
 from renal_assets.steps.state import StudyState
 from renal_assets.study.clinical.load import load_clinical
 from renal_assets.study.clinical.records import ClinicalData, Column
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _RECORDS = "records.json"
 
@@ -57,32 +67,35 @@ def _variable_row(data: ClinicalData, column: Column) -> dict[str, Any]:
         "levels": " | ".join(column.levels) or None,
         "n": sum(record.values.get(column.name) is not None for record in data.records),
         "n_held": sum(column.name in record.holds for record in data.records),
+        "unit": column.unit,
         "source": column.source,
     }
 
 
-def _sql_type(column: Column) -> SqlType:
-    if column.levels and all(
-        level.isdigit() and str(int(level))[:9] == level for level in column.levels
-    ):
-        return "INTEGER"
-    return (
-        "DOUBLE" if column.kind == "continuous" else "DATE" if column.kind == "date" else "VARCHAR"
-    )
+def clinical_tables(data: ClinicalData) -> dict[str, "pa.Table"]:
+    columns = {name: (sql_type(own), f"From {own.source}.") for name, own in data.columns.items()}
+    rows = [r.values | {key: getattr(r, key) for key in CLINICAL.columns} for r in data.records]
+    values = [
+        {"patient_id": record.patient_id, "biopsy_id": record.biopsy_id, "day": day, "egfr": egfr}
+        for record in data.records
+        for day, egfr in record.course
+    ]
+    notes = [{"severity": "problem", "message": message} for message in data.problems]
+    notes += [{"severity": "notice", "message": message} for message in data.notices]
+    return {
+        CLINICAL.name: CLINICAL.extended(columns).of_rows(rows),
+        EGFR_VALUES.name: EGFR_VALUES.of_rows(values),
+        VARIABLES.name: VARIABLES.of_rows(_summary(data).variables),
+        NOTES.name: NOTES.of_rows(notes),
+    }
 
 
 def load_tables(state: StudyState, folder: Path) -> Receipt:
     data = _load(state)
-    summary = _summary(data)
-    table = CLINICAL.extended(
-        {n: (_sql_type(c), f"From {c.source}.") for n, c in data.columns.items()}
-    )
-    table.write_rows(
-        folder,
-        [r.values | {key: getattr(r, key) for key in CLINICAL.columns} for r in data.records],
-    )
-    VARIABLES.write_rows(folder, summary.variables)
-    notes = [{"severity": "problem", "message": message} for message in data.problems]
-    NOTES.write_rows(folder, notes + [{"severity": "notice", "message": m} for m in data.notices])
+    summary, tables = _summary(data), clinical_tables(data)
+    for table in (CLINICAL, EGFR_VALUES, VARIABLES, NOTES):
+        table.save(folder, tables[table.name])
     (folder / _RECORDS).write_bytes(_adapter().dump_json(data))
+    loaded = [row["variable"] for row in summary.variables if row["n"] + row["n_held"]]
+    LockShelf(state.study.root).note_loaded(loaded)
     return summary.receipt()

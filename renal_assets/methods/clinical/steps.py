@@ -5,30 +5,32 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from renal_assets.deferred import deferred
+from renal_assets.methods.clinical.association_tables import TEST_TABLES
 from renal_assets.methods.clinical.inputs import (
-    ODD,
     biopsies_with_slides,
     flagged_biopsies,
     slide_keys,
     slide_origins,
     why_not_external,
+    why_unscored,
 )
 from renal_assets.methods.clinical.outputs import (
-    ASSOCIATIONS,
     BASELINE,
     BATCH_EFFECTS,
     CHANGES,
     CLINICAL,
     COHORT,
+    EGFR_VALUES,
     NOTES,
+    PATIENTS,
     VARIABLES,
     BatchFlags,
     ClinicalSummary,
 )
 from renal_assets.methods.clinical.prediction_tables import TABLES
+from renal_assets.methods.clinical.primary import standings
 from renal_assets.methods.clinical.records import load_tables
 from renal_assets.methods.scores.outputs import naming
-from renal_assets.methods.structures.outputs import NO_CORTEX
 from renal_assets.results.fingerprints import file_digest, files_signature
 from renal_assets.results.store import Receipt
 from renal_assets.steps.checks import Check, at_most, none_of
@@ -89,7 +91,8 @@ CLINICAL_DATA = CohortStep(
     reads=_reads,
     volatile=True,
     run=load_tables,
-    tables=(CLINICAL, VARIABLES, NOTES),
+    version=2,
+    tables=(CLINICAL, EGFR_VALUES, VARIABLES, NOTES),
     checks=(_READABLE,),
 )
 
@@ -98,24 +101,24 @@ ANALYSIS_COHORT = CohortStep(
     description="Each patient's index biopsy with its scores and values, and who is left out.",
     group="cohort",
     needs=("patient_scores", "clinical_data", "slide_quality"),
-    reads=lambda state: (
-        slide_keys(state),
-        flagged_biopsies(state, ODD),
-        flagged_biopsies(state, {NO_CORTEX}),
-    ),
+    reads=lambda state: (slide_keys(state), flagged_biopsies(state), why_unscored(state)),
     run=cohort.enrol_patients,
-    tables=(COHORT, BASELINE, CHANGES),
+    version=2,
+    tables=(COHORT, PATIENTS, BASELINE, CHANGES),
     views=(naming("score_changes"),),
 )
 
 CLINICAL_ASSOCIATIONS = CohortStep(
     name="clinical_associations",
-    description="Linear models, ANOVA with Dunnett's contrasts and Cox models, corrected.",
+    description="Linear, mixed, logistic and Cox models and ANOVA, corrected; survival curves.",
     group="statistics",
     needs=("analysis_cohort", "batch_effects", "score_tables"),
-    settings=lambda study: study.settings.model_dump(include={"statistics"}),
+    settings=lambda study: study.settings.model_dump(include={"statistics", "seed"}),
+    reads=standings,
+    volatile=True,
     run=associations.associate_scores,
-    tables=(ASSOCIATIONS,),
+    version=2,
+    tables=TEST_TABLES,
     views=(naming("associations"),),
     planned_late=True,
 )
@@ -132,7 +135,7 @@ ASSOCIATION_TABLES = CohortStep(
 
 OUTCOME_PREDICTIONS = CohortStep(
     name="outcome_predictions",
-    description="Random forests on clinical features, histology and both, validated by patient.",
+    description="Clinical models, and what histology adds to them, validated by patient.",
     group="statistics",
     needs=("analysis_cohort", "score_tables"),
     settings=lambda study: study.settings.model_dump(
@@ -143,7 +146,7 @@ OUTCOME_PREDICTIONS = CohortStep(
         for stain in state.stains
         if (model_id := state.sets.of(stain).pinned.get(REFERENCE_COHORT))
     ],
-    version=2,
+    version=3,
     run=predictions.predict_outcomes,
     tables=TABLES,
     views=(naming("feature_importance"),),

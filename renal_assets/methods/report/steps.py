@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from renal_assets.deferred import deferred
 from renal_assets.methods.report.outputs import EXAMPLES, EXPLAINED, example_slides
 from renal_assets.report.site import design_digest
+from renal_assets.results.locks import LockShelf
 from renal_assets.steps.declarations import CohortStep, SlideAsset
 from renal_assets.steps.step_list import Method, StepList
 
@@ -52,6 +53,7 @@ def _report(steps: StepList) -> CohortStep:
             state.fingerprints["score_tables"],
             state.inventory.notices,
             design_digest(),
+            [lock.name for lock in LockShelf(state.study.root).locks()],
         ),
         volatile=True,
         run=functools.partial(pages.write_report, steps),

@@ -12,7 +12,8 @@ Key = tuple[str, str, str, str]
 def biopsies(steps: StepList, state: StudyState) -> dict[Key, tuple[list[SlideState], list[str]]]:
     """The slides to pool, and the features that are withheld from them."""
     found: dict[Key, list[SlideState]] = {}
-    for slide in state.slides.values():
+    disputed = state.disputed()
+    for slide in (slide for name, slide in state.slides.items() if name not in disputed):
         row = slide.entry.details
         for name in steps.scorings.keys() & slide.receipts.keys():
             found.setdefault((row.patient_id or "", row.biopsy_id, row.stain, name), []).append(

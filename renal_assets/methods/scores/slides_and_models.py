@@ -30,6 +30,7 @@ def without_patient(state: StudyState) -> list[str]:
 def slide_rows(steps: StepList, state: StudyState) -> list[dict[str, Any]]:
     """The rows of the slides table."""
     rows, flagged = [], {"duplicate": {*duplicates(state)}, "no_patient": {*without_patient(state)}}
+    flagged["two_patients"] = state.disputed()
     for name, slide in state.slides.items():
         row = slide.entry.details.model_dump(exclude={"exclude", "awaits_row"})
         row |= {"slide_id": name, "path": slide.entry.path, "status": slide.status}

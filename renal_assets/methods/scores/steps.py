@@ -31,8 +31,15 @@ _CHECKS: tuple[Check[StudyState], ...] = (
         "no_duplicates",
         "duplicate",
         "Slides with the same content as another.",
-        "The same tissue counts twice. Remove or exclude all but one.",
+        "One patient's copies count twice. Remove or exclude all but one.",
         lambda state: none_of(tables.duplicates(state)),
+    ),
+    Check(
+        "one_patient_each",
+        "two_patients",
+        "Slides that are filed under more than one patient.",
+        "They give no scores. Correct slides.csv, or exclude the wrong copy.",
+        lambda state: none_of(sorted(state.disputed())),
     ),
     Check(
         "patients_known",

@@ -1,6 +1,6 @@
 // Small plots of one score across the cohort, from cohort.js.
 (() => {
-  const { biopsies, scores, variables } = window.renal.cohort;
+  const { biopsies, scores, variables, lost } = window.renal.cohort;
 
   function add(parent, tag, attributes = {}, text = "") {
     const node = parent.appendChild(document.createElementNS("http://www.w3.org/2000/svg", tag));
@@ -51,7 +51,8 @@
 
   for (const box of document.querySelectorAll("[data-scatter]")) {
     const { levels, values } = variables[box.dataset.variable];
-    const points = scores[box.dataset.scatter].filter(([index]) => values[index] != null);
+    const leftOut = new Set(lost[box.dataset.sample]);
+    const points = scores[box.dataset.scatter].filter(([index]) => values[index] != null && !leftOut.has(index));
     const height = (index) => (levels ? levels.indexOf(String(values[index])) + 0.4 * jitter(index) : values[index]);
     const svg = canvas(box, 340, 220), x = scale(points.map(([, score]) => score), 84, 326);
     const y = scale(levels ? [-0.4, levels.length - 0.6] : points.map(([index]) => height(index)), 178, 10);

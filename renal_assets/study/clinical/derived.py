@@ -1,254 +1,198 @@
-"""Age, eGFR and its slope, from what the tables give."""
+"""The columns that follow from the tables' own: age, eGFR, its slope, the endpoint and the KFRE."""
 
-import datetime as dt
-import math
-import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
-from statistics import fmean
+from collections import Counter
+from collections.abc import Callable
 
-from renal_assets.statistics.kidney_function import (
-    ACUTE_DAYS,
-    YEAR_DAYS,
-    Point,
-    ckd_epi,
-    has_recovered,
-    nearest_day,
-    yearly_slope,
-)
-from renal_assets.study.analysis_settings import Clinical
+from renal_assets.statistics.kidney_function import ADULT_AGE, YEAR_DAYS, kidney_failure_risk
+from renal_assets.study.clinical.egfr import EgfrValues
+from renal_assets.study.clinical.follow_up import DEATHS, FAILURES, FollowUp
 from renal_assets.study.clinical.labs import Labs
-from renal_assets.study.clinical.records import ClinicalData, Column, HeldError, Record, Value
+from renal_assets.study.clinical.records import (
+    ENDINGS,
+    ENDPOINT,
+    KFRE,
+    ClinicalData,
+    Column,
+    HeldError,
+    MissingError,
+    Record,
+    Value,
+)
+from renal_assets.study.settings import Settings
 
-_BLACK = re.compile(r"(?<!non.)(?<!not.)(?<!non)(black|african.american)", re.IGNORECASE)
-_FAILURES = ("dialysis", "transplant", "kidney_failure")
-_NO = ("no", "0", "none", "negative", "-")
+_EGFR_UNIT = "mL/min/1.73 m²"
 
 
-class KidneyFunction:
-    """Adds the derived columns to `data`. `labs_error` says why labs.csv cannot be read."""
+class DerivedColumns:
+    """Adds them to `data`. `labs_error` says why labs.csv cannot be read."""
 
     def __init__(
-        self, data: ClinicalData, labs: Labs | None, labs_error: str | None, settings: Clinical
+        self, data: ClinicalData, labs: Labs | None, labs_error: str | None, settings: Settings
     ) -> None:
-        self._data, self._labs, self._labs_error, self._settings = data, labs, labs_error, settings
-        self._given = dict(data.columns)
-        self._has_follow_up = bool({"egfr_slope", "egfr_one_year"} & self._given.keys())
-        self._is_line = not self._has_follow_up and settings.slope == "all values"
-        self._gaps: Counter[str] = Counter()
+        self._data, self._given, self._settings = data, dict(data.columns), settings.clinical
+        self._egfr = EgfrValues(self._given, labs, labs_error, settings.clinical)
+        self._after = {
+            id(record): FollowUp(record, self._egfr, settings.statistics.survival)
+            for record in data.records
+        }
         rows = [
             *data.records,
             *(row for own in (labs.rows.values() if labs else ()) for row in own),
         ]
         self._reported = {labs_error, *(message for row in rows for message in row.holds.values())}
+        self._counts: Counter[str] = Counter()
 
-    def derive(self) -> None:
-        has_labs, equation = self._labs or self._labs_error, self._settings.egfr_equation
+    def add_all(self) -> None:
         if "age" not in self._given and "birth_date" in self._given:
-            self._add(Column("age", "continuous", "birth_date and biopsy_date"), self._age_by_dates)
+            self._add(
+                [Column("age", "continuous", "birth_date and biopsy_date", unit="years")],
+                _age_by_dates,
+            )
+        self._add_egfr()
+        self._add_slope()
+        self._add_endpoint()
+        self._add_kfre()
+        self._data.notices += [f"{n} biopsies {what}" for what, n in self._counts.items() if n]
+
+    def _add(self, columns: list[Column], compute: Callable[[Record], tuple[Value, ...]]) -> None:
+        names = [column.name for column in columns]
+        for record in self._data.records:
+            try:
+                record.values |= zip(names, compute(record), strict=True)
+                record.holds = {
+                    name: why for name, why in record.holds.items() if name not in names
+                }
+            except MissingError as error:
+                record.values |= dict.fromkeys(names)
+                record.gaps |= dict.fromkeys(names, str(error))
+                self._counts[f"have no {names[0]}. {error}"] += 1
+            except HeldError as error:
+                for name in names:
+                    record.hold(name, str(error))
+                if str(error) not in self._reported:
+                    self._data.problems.append(str(error))
+        for column in columns:
+            self._data.columns.setdefault(column.name, column)
+
+    def _add_egfr(self) -> None:
+        values = self._egfr
+
+        def from_labs(record: Record) -> tuple[float]:
+            if not (point := values.nearest(record, 0, self._settings.baseline_days)):
+                raise MissingError(record.gaps.get("labs", "No lab value within baseline_days."))
+            return (point[1],)
+
         if "egfr" in self._given:
-            if "creatinine" in self._given:
-                self._gaps[
-                    "have a creatinine but no eGFR; a given eGFR column is not filled in"
-                ] = sum(
+            self._counts["have a creatinine but no eGFR; a given eGFR column is not filled in."] = (
+                sum(
                     r.values.get("egfr") is None and r.values.get("creatinine") is not None
                     for r in self._data.records
                 )
+            )
         elif "creatinine" in self._given:
-            source = f"CKD-EPI {equation} from creatinine, in mL/min/1.73 m²"
-            self._add(Column("egfr", "continuous", source), self._egfr_from_creatinine)
-        elif has_labs:
-            source = "labs.csv, the value nearest the biopsy, in mL/min/1.73 m²"
-            self._add(Column("egfr", "continuous", source), self._egfr_from_labs)
-        if has_labs or self._has_follow_up:
-            source = (
-                "the slope of the line through all eGFR values from the biopsy on"
-                if self._is_line
-                else "the change in eGFR over the year after the biopsy"
-            ) + ", in mL/min/1.73 m² a year"
-            self._add(Column("egfr_slope", "continuous", source), self._slope)
-            source = "whether egfr_slope is under 0, or the kidneys failed within the year"
-            self._add(Column("egfr_decline", "binary", source, None, ("no", "yes")), self._declined)
-        self._data.notices += [f"{n} biopsies {gap}." for gap, n in self._gaps.items() if n]
-
-    def _add(self, column: Column, compute: Callable[[Record], Value]) -> None:
-        for record in self._data.records:
-            try:
-                record.values[column.name] = compute(record)
-                record.holds.pop(column.name, None)
-            except HeldError as error:
-                record.hold(column.name, str(error))
-                if str(error) not in self._reported:
-                    self._data.problems.append(str(error))
-        self._data.columns.setdefault(column.name, column)
-
-    def _age_by_dates(self, record: Record) -> float | None:
-        born, biopsy = record.get("birth_date"), record.get("biopsy_date")
-        if born and biopsy and born > biopsy:
-            raise HeldError(
-                f"{record.where}, column birth_date: this is after the biopsy. Correct it."
+            source = f"CKD-EPI {self._settings.egfr_equation} from creatinine, in {_EGFR_UNIT}"
+            self._add(
+                [Column("egfr", "continuous", source, unit=_EGFR_UNIT)],
+                lambda record: (
+                    values.from_creatinine(record, values.number(record, "creatinine")),
+                ),
             )
-        return (biopsy - born).days / YEAR_DAYS if born and biopsy else None
+        elif values.has_labs:
+            source = f"labs.csv, the value nearest the biopsy, in {_EGFR_UNIT}"
+            self._add([Column("egfr", "continuous", source, unit=_EGFR_UNIT)], from_labs)
 
-    def _number(self, record: Record, name: str) -> float | None:
-        value = record.get(name)
-        if value is not None and not isinstance(value, float):
-            raise HeldError(f"{self._given[name].source}: eGFR and its slope need numbers here.")
-        return value
+    def _add_slope(self) -> None:
+        is_given = bool({"egfr_slope", "egfr_one_year"} & self._given.keys())
+        is_line = not is_given and self._settings.slope == "all values"
 
-    def _egfr(self, record: Record, creatinine: float, day: float) -> float | None:
-        age, sex, equation = (
-            self._number(record, "age"),
-            record.get("sex"),
-            self._settings.egfr_equation,
-        )
-        if age is None or sex is None:
-            self._gaps["lack the age or sex that CKD-EPI needs"] += day == 0
-            return None
-        if not {"female", "male"} <= set(self._given["sex"].levels):
-            raise HeldError(f"{self._given['sex'].source}: eGFR needs male or female, not codes.")
-        race = (record.get("race") or "") if equation == 2009 else ""
-        if 0 < len(race) <= 2:
-            raise HeldError(f"{self._given['race'].source}: CKD-EPI 2009 needs words, not codes.")
-        egfr = None
-        if sex in ("female", "male"):
-            black = bool(_BLACK.search(race))
-            egfr = ckd_epi(creatinine, age + day / YEAR_DAYS, sex == "female", equation, black)
-        self._gaps["are of children, or of another sex, for whom CKD-EPI gives no eGFR"] += (
-            egfr is None and day == 0
-        )
-        return egfr
+        def slope(record: Record) -> tuple[Value, Value]:
+            after = self._after[id(record)]
+            if is_line:
+                record.course, record.is_cut_short = after.course()
+            temporary = "were followed by a dialysis that later values show to be temporary."
+            self._counts[temporary] += after.interruptions[1] is not None
+            value, failed = after.slope()
+            return value, "yes" if failed or (value or 0) < 0 else "no"
 
-    def _egfr_from_creatinine(self, record: Record) -> float | None:
-        creatinine = self._number(record, "creatinine")
-        return None if creatinine is None else self._egfr(record, creatinine, 0)
+        if is_given or self._egfr.has_labs:
+            how = "the change in eGFR over the year after the biopsy"
+            if is_line:
+                how = "the slope of the line through all eGFR values from the biopsy on"
+            decline = "whether egfr_slope is under 0, or the kidneys failed within the year"
+            columns = [
+                Column(
+                    "egfr_slope",
+                    "continuous",
+                    f"{how}, in {_EGFR_UNIT} a year",
+                    unit=f"{_EGFR_UNIT} a year",
+                ),
+                Column("egfr_decline", "binary", decline, None, ("no", "yes")),
+            ]
+            self._add(columns, slope)
 
-    def _egfr_from_labs(self, record: Record) -> float | None:
-        point = self._lab_point(record, 0, self._settings.baseline_days)
-        return point and point[1]
-
-    def _lab_days(self, record: Record) -> Mapping[int, list[Record]]:
-        if self._labs_error:
-            raise HeldError(self._labs_error)
-        rows = self._labs.rows.get(record.patient_id, []) if self._labs else []
-        days = defaultdict(list)
-        if rows:
-            biopsy = self._biopsy_date(record)
-            for row in rows:
-                days[(row.get("date") - biopsy).days].append(row)
-        return days
-
-    def _biopsy_date(self, record: Record) -> dt.date:
-        date: dt.date | None = record.get("biopsy_date")
-        if date is None:
-            raise HeldError(
-                f"{record.where or 'slides.csv'}, column biopsy_date: this is blank, so later "
-                "dates cannot be placed. Give it in clinical.csv or slides.csv."
+    def _add_endpoint(self) -> None:
+        dated = [
+            name.replace("_", " ")
+            for name in FAILURES
+            if any(
+                getattr(self._given.get(n), "kind", "") == "date" for n in (name, f"{name}_date")
             )
-        return date
-
-    def _lab_point(
-        self, record: Record, target: float, window: list[int], before: int | None = None
-    ) -> Point | None:
-        """The day and eGFR nearest `target`."""
-        days = self._lab_days(record)
-        day = nearest_day(days, target, (window[0], window[1]), before)
-        return None if day is None else self._point(record, day, days[day])
-
-    def _point(self, record: Record, day: int, rows: list[Record]) -> Point | None:
-        """Values of one day are averaged."""
-        value = fmean(row.get("value") for row in rows)
-        is_egfr = self._labs and self._labs.measure == "egfr"
-        egfr = value if is_egfr else self._egfr(record, value, day)
-        return None if egfr is None else (day, egfr)
-
-    def _points(self, record: Record, after: float, before: int | None) -> list[Point]:
-        days = sorted(self._lab_days(record).items())
-        found = (self._point(record, *day) for day in days if after < day[0] < (before or math.inf))
-        return [point for point in found if point]
-
-    def _failure_days(self, record: Record) -> dict[str, int]:
-        """Of dialysis and so on. A transplant before the biopsy is what was biopsied."""
-        days, undated = dict[str, int](), []
-        for name in _FAILURES:
-            stated = record.get(name)
-            date = record.get(f"{name}_date") or stated
-            if isinstance(date, dt.date):
-                day = (date - self._biopsy_date(record)).days
-                days |= {name: day} if day > 0 or name != "transplant" else {}
-            elif stated is not None and str(stated).casefold() not in _NO:
-                undated.append(name)
-        if undated and not days and record.values.get("egfr_slope") is None:
-            raise HeldError(
-                f"{record.where}, column {self._given[undated[0]].header}: the slope needs to know "
-                f"whether this was within the year. Add its date in a column {undated[0]}_date, "
-                f'or set columns.{undated[0]} = "" under [clinical] in study.toml to disregard it.'
+        ]
+        has_end = "last_seen_date" in self._given
+        if not (self._egfr.has_labs or (dated and has_end)):
+            if dated:
+                self._data.notices.append(
+                    "A time to kidney failure needs labs.csv or a last_seen_date."
+                )
+            return
+        if dated and not has_end:
+            self._data.notices.append(
+                "Without a last_seen_date, kidney_event is censored at the last lab value."
             )
-        return days
+        events = [
+            "a 40% fall in eGFR or a fall to under 15, sustained for 28 days"
+        ] * self._egfr.has_labs
+        years = "the years from the biopsy to kidney_event, or to the last contact"
+        dies = bool({"death_date", *DEATHS} & self._given.keys())
+        source = f"the first of: {'; '.join([*events, 'recorded kidney failure'])}"
+        source += "; or death before those" * dies
+        columns = [
+            Column(ENDPOINT[0], "continuous", years),
+            Column(ENDPOINT[1], "nominal", source, None, ENDINGS),
+        ]
+        self._add(columns, lambda record: self._after[id(record)].endpoint())
 
-    def _interruptions(self, record: Record) -> tuple[int | None, int | None]:
-        """The day on which the kidneys failed, and that of a dialysis that they recovered from."""
-        days = self._failure_days(record)
-        dialysis = days.get("dialysis", 0)
-        lasting = min((day for name, day in days.items() if name != "dialysis"), default=None)
-        if (
-            self._is_line
-            and 0 < dialysis < (math.inf if lasting is None else lasting)
-            and has_recovered(self._points(record, dialysis, lasting), dialysis)
-        ):
-            self._gaps["were followed by a dialysis that later values show to be temporary"] += 1
-            return lasting, dialysis
-        return min(days.values(), default=None), None
+    def _add_kfre(self) -> None:
+        known, names = self._data.columns, ("age", "egfr", "uacr")
+        if not all(name in known and known[name].kind == "continuous" for name in names):
+            return
+        if "sex" not in known or "female" not in known["sex"].levels:
+            return
+        if known["uacr"].unit != "mg/g":
+            self._data.notices.append(
+                "The KFRE needs uacr's unit. Put (mg/g) or (mg/mmol) in its header."
+            )
+            return
 
-    def _start(self, record: Record, before: int | None) -> Point | None:
-        """The slope's first point, by the same measure as its second."""
-        if point := self._lab_point(record, 0, self._settings.baseline_days, before):
-            return point
-        if self._labs and self._labs.measure == "creatinine":
-            creatinine = self._number(record, "creatinine")
-            egfr = None if creatinine is None else self._egfr(record, creatinine, 1e-9)
-        else:
-            egfr = self._number(record, "egfr") if not self._labs or "egfr" in self._given else None
-        return None if egfr is None else (0, egfr)
+        def risks(record: Record) -> tuple[float, ...]:
+            (age, egfr, uacr), sex = map(record.get, names), record.get("sex")
+            if egfr is None or not uacr or (age or 0) < ADULT_AGE or sex not in ("female", "male"):
+                raise MissingError("It needs an adult's age, sex, eGFR and a uacr above 0.")
+            region = self._settings.north_america
+            return tuple(
+                kidney_failure_risk(age, sex == "female", egfr, uacr, years, region)
+                for years in KFRE.values()
+            )
 
-    def _course(self, record: Record) -> tuple[float | None, bool]:
-        """The slope, and whether the kidneys failed."""
-        (failure, dialysis), window = self._interruptions(record), self._settings.follow_up_days
-        year, course = (window[0] + window[1]) / 2, list[Point]()
-        if failure is not None and failure <= 0:
-            return None, False
-        if failure is None or failure > year:
-            if "egfr_slope" in self._given:
-                if (given := self._number(record, "egfr_slope")) is not None:
-                    return given, False
-            elif "egfr_one_year" in self._given:
-                first, later = self._number(record, "egfr"), self._number(record, "egfr_one_year")
-                if first is not None and later is not None:
-                    return later - first, False
-            elif self._is_line:
-                later_values = self._points(record, self._settings.baseline_days[1], failure)
-                course = [
-                    p for p in later_values if not (dialysis and 0 <= p[0] - dialysis < ACUTE_DAYS)
-                ]
-            elif end := self._lab_point(record, year, window, failure):
-                course = [end]
-        is_long = bool(course) and course[-1][0] >= window[0]
-        if not is_long and failure is not None and failure <= window[1]:
-            start = self._start(record, dialysis or failure)
-            egfr = start[1] if start else self._number(record, "egfr")
-            return (None if egfr is None else -egfr * YEAR_DAYS / max(year, failure)), True
-        start = self._start(record, dialysis or failure) if is_long else None
-        return (yearly_slope([start, *course]) if start else None), False
-
-    def _slope(self, record: Record) -> float | None:
-        slope, failed = self._course(record)
-        record.values["egfr_decline"] = (
-            "yes" if failed else None if slope is None else "yes" if slope < 0 else "no"
+        where = "in" if self._settings.north_america else "outside"
+        source = (
+            f"the four-variable Kidney Failure Risk Equation, as calibrated {where} North America"
         )
-        gap = "have no slope: a value is missing from a window, or dialysis began before the biopsy"
-        self._gaps[gap] += slope is None
-        return slope
+        self._add([Column(name, "continuous", source) for name in KFRE], risks)
 
-    def _declined(self, record: Record) -> Value:
-        record.get("egfr_slope")
-        return record.values["egfr_decline"]
+
+def _age_by_dates(record: Record) -> tuple[float | None]:
+    born, biopsy = record.get("birth_date"), record.get("biopsy_date")
+    if born and biopsy and born > biopsy:
+        raise HeldError(f"{record.where}, column birth_date: this is after the biopsy. Correct it.")
+    return ((biopsy - born).days / YEAR_DAYS if born and biopsy else None,)

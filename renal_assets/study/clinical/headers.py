@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from pathlib import Path
 
 from renal_assets.errors import BadInputError
 from renal_assets.statistics.kidney_function import UMOL_PER_MG_DL
+from renal_assets.study.analysis_settings import DAYS
 from renal_assets.study.clinical.records import variable_name
-from renal_assets.study.sheets import Sheet, read_sheet
+from renal_assets.study.sheets import Sheet, Source, read_sheet
 from renal_assets.study.slide_list import HEADERS
 
 MAX_COLUMNS = 500
@@ -31,8 +31,9 @@ UNITS: dict[str, dict[str, float]] = {
     "egfr_one_year": _EGFR_UNITS,
     "urine_protein": {"gday": 1.0, "gd": 1.0, "g24h": 1.0, "mgday": 1e-3, "mg24h": 1e-3},
     "upcr": _PER_GRAM,
+    "uacr": {unit: 1000 * factor for unit, factor in _PER_GRAM.items()} | {"ugmg": 1.0},
 }
-"""By role and unit, the factor that gives years, mg/dL, g/day or g/g."""
+"""By role and unit, the factor that gives years, mg/dL, g/day, g/g or, for albumin, mg/g."""
 
 _PATIENT = "patient(?:id)?|subjectid|participantid"
 CLINICAL = {
@@ -52,6 +53,11 @@ CLINICAL = {
     "upcr": _BASELINE.format("upcr|upc|(?:urine)?protein(?:to)?creatinine(?:ratio)?")
     + f"|(?:{_PROTEIN})(?=(?:{'|'.join(_PER_GRAM)})$)",
     "urine_protein": _BASELINE.format(_PROTEIN),
+    "uacr": _BASELINE.format("uacr|(?:urine|urinary)?albumin(?:to)?creatinine(?:ratio)?")
+    + f"|acr(?=(?:{'|'.join(_PER_GRAM)})$)",
+    "death_date": "deathdate|dateofdeath",
+    "last_seen_date": "(?:dateof)?(?:last(?:seen|contact|visit|followup|fu)|endoffollowup)(?:date)"
+    "|dateoflast(?:contact|visit|followup)|last(?:seen|contact)|censor(?:ing)?date",
     **_FAILURES,
     **{f"{k}_date": f"(?:{v})(?:start)?date|dateof(?:{v})" for k, v in _FAILURES.items()},
     "mest_c_all": "mestcall|mestscore|mest|oxford(?:score|classification)?",
@@ -60,18 +66,22 @@ CLINICAL = {
 LABS = {
     "patient_id": _PATIENT,
     "date": "(?:lab|sample|test|visit|collection)?date",
+    **{
+        unit: f"(?:time(?:in)?|study|followup)?{unit}?(?:(?:since|from|after|post)(?:biopsy|bx))?"
+        for unit in DAYS
+    },
     "creatinine": _CREATININE,
-    "egfr": _EGFR,
+    "egfr": f"{_EGFR}|gfr",
 }
 
 
 def read_with_roles(
-    path: Path, spellings: Mapping[str, str], named: Mapping[str, str]
+    source: Source, spellings: Mapping[str, str], named: Mapping[str, str]
 ) -> tuple[Sheet, dict[str, str]]:
     """The sheet, and the header of each role that it has. A role `named` "" has none."""
     ids = [named["patient_id"]] if named.get("patient_id") else HEADERS["patient_id"]
     try:
-        sheet = read_sheet(path, ids)
+        sheet = read_sheet(source, ids)
     except BadInputError as error:
         if "no column headed" not in str(error):
             raise

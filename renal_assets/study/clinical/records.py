@@ -3,6 +3,7 @@
 import datetime as dt
 import re
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -10,6 +11,13 @@ from renal_assets.statistics.variables import Kind
 
 Value = float | str | dt.date | None
 ColumnKind = Kind | Literal["date", "text"]
+ENDPOINT = "kidney_event_years", "kidney_event"
+ENDINGS = "censored", "progression", "death"
+KFRE = {"kfre_2y": 2, "kfre_5y": 5}
+
+
+class MissingError(Exception):
+    """A value cannot be derived for this patient, through no fault of the files. It says why."""
 
 
 class HeldError(Exception):
@@ -25,16 +33,23 @@ class Column:
     source: str
     header: str | None = None
     levels: tuple[str, ...] = ()
+    unit: str | None = None
 
 
 @dataclass
 class Record:
-    """One biopsy's values by variable. `holds` has the message for each that cannot be used."""
+    """One biopsy's values by variable. `holds` has the message for each that cannot be used.
+
+    `gaps` says why a derived value is missing. `course` has the eGFR values for a mixed model.
+    """
 
     patient_id: str
     biopsy_id: str | None = None
     values: dict[str, Value] = field(default_factory=dict)
     holds: dict[str, str] = field(default_factory=dict)
+    gaps: dict[str, str] = field(default_factory=dict)
+    course: list[tuple[float, float]] = field(default_factory=list)
+    is_cut_short: bool = False
     where: str = ""
     has_slides: bool = False
     is_index: bool = False
@@ -74,7 +89,7 @@ def variable_name(header: str) -> str:
     return re.sub(r"[\W_]+", "_", text).strip("_") or "variable"
 
 
-def find_column(columns: dict[str, Column], typed: str) -> Column | None:
+def find_column(columns: Mapping[str, Column], typed: str) -> Column | None:
     """The column that a setting means, by its header or by its name."""
     by_header = (column for column in columns.values() if column.header == typed)
     loosely = (

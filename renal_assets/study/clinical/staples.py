@@ -9,6 +9,7 @@ from renal_assets.study.cells import Parsed, is_blank, parse_each
 from renal_assets.study.clinical.headers import GRADES, unit_factor
 from renal_assets.study.clinical.kinds import ColumnReader, Reading, plain_text
 
+UNKNOWN_UNIT = "the file's unit"
 _POSSIBLE = {
     "age": (0, 120, "years"),
     "creatinine": (0.1, 35, "mg/dL"),
@@ -17,8 +18,9 @@ _POSSIBLE = {
     "egfr_slope": (-400, 400, "mL/min/1.73 m² a year"),
     "urine_protein": (0, 60, "g/day"),
     "upcr": (0, 100, "g/g"),
+    "uacr": (0, 50_000, "mg/g"),
 }
-_UNIT_IN_DOUBT = ("urine_protein", "upcr")
+_UNIT_IN_DOUBT = ("urine_protein", "upcr", "uacr")
 _SEXES = dict.fromkeys(("f", "female", "woman", "w", "女", "女性"), "female") | dict.fromkeys(
     ("m", "male", "man", "男", "男性"), "male"
 )
@@ -95,7 +97,7 @@ def _quantity(
     parsed, factor = found.cells, unit_factor(role, header)
     low, high, unit = _POSSIBLE[role]
     if factor is None and role in _UNIT_IN_DOUBT:
-        return found, "the file's unit"
+        return found, UNKNOWN_UNIT
     if factor is None:
         factor = _creatinine_factor(parsed, settings) if role == "creatinine" else 1.0
     for index, value in enumerate(parsed.values):

@@ -2,30 +2,39 @@
 
 import dataclasses
 from collections import defaultdict
-from pathlib import Path
 
 from renal_assets.study.cells import is_blank
 from renal_assets.study.clinical.headers import CLINICAL, read_with_roles
 from renal_assets.study.clinical.kinds import ColumnReader, Reading
 from renal_assets.study.clinical.records import (
+    ENDPOINT,
+    KFRE,
     ClinicalData,
     Column,
     Record,
     find_column,
     variable_name,
 )
-from renal_assets.study.clinical.staples import is_whole_mest, read_staple, split_mest
+from renal_assets.study.clinical.staples import UNKNOWN_UNIT, is_whole_mest, read_staple, split_mest
 from renal_assets.study.settings import Settings
-from renal_assets.study.sheets import Sheet
+from renal_assets.study.sheets import Sheet, Source
 
-_RESERVED = {"is_index", "has_slides", "egfr_decline", "glomerulus_source", *CLINICAL}
+_RESERVED = {
+    "is_index",
+    "has_slides",
+    "egfr_decline",
+    "glomerulus_source",
+    *ENDPOINT,
+    *KFRE,
+    *CLINICAL,
+}
 _FOOTERS = {"total", "sum", "mean", "average", "median", "sd", "min", "max", "count"}
 
 
-def read_clinical_table(path: Path, settings: Settings, data: ClinicalData) -> None:
+def read_clinical_table(source: Source, settings: Settings, data: ClinicalData) -> None:
     """Add the file's columns, rows and problems to `data`."""
     named = {str(role): header for role, header in settings.clinical.columns.items()}
-    sheet, roles = read_with_roles(path, CLINICAL, named)
+    sheet, roles = read_with_roles(source, CLINICAL, named)
     sheet = _patients_rows(sheet, roles["patient_id"], data)
     if "mest_c" in roles and is_whole_mest(sheet.columns[roles["mest_c"]]):
         roles["mest_c_all"] = roles.pop("mest_c")
@@ -109,7 +118,8 @@ def _read_columns(
                 reading, unit = reader.read_as(header, kinds.get(column), levels), None
             readings = [(column.name, reading)]
         source = column.source + (f", in {unit}" if unit else "")
-        found += [(Column(n, r.kind, source, header, r.levels), r) for n, r in readings]
+        known_unit = None if unit == UNKNOWN_UNIT else unit
+        found += [(Column(n, r.kind, source, header, r.levels, known_unit), r) for n, r in readings]
     return found
 
 
