@@ -10,6 +10,7 @@ from renal_assets.report.drawing import Figures
 from renal_assets.report.exports import export_tables
 from renal_assets.report.flow import add_flow_figure, flows
 from renal_assets.report.galleries import gallery
+from renal_assets.report.methods_text import methods_paragraphs
 from renal_assets.report.model_figures import add_model_figures
 from renal_assets.report.prediction_figures import add_prediction_figures
 from renal_assets.report.result_figures import add_result_figures
@@ -82,9 +83,9 @@ def build_report(study: Study, published: Published, notices: list[str], preview
             tables=tables,
             **shared,
         )
-        write_manuscript_page(site, sources, patients, figures, shared)
-        write_cohort_pages(
-            site, sources, galleries, slides, shared, {"figures": figures, "notices": notices[:20]}
-        )
+        methods_text = methods_paragraphs(sources, patients)
+        write_manuscript_page(site, sources, patients, figures, methods_text, shared)
+        extra = {"figures": figures, "notices": notices[:20], "methods": methods_text}
+        write_cohort_pages(site, sources, galleries, slides, shared, extra)
     site.finish()
     return sum(name.endswith(".html") for name in site.written)

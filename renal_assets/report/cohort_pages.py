@@ -5,7 +5,6 @@ from collections import Counter
 from renal_assets.report.biopsy_pages import place_href
 from renal_assets.report.findings import MAX_LISTED, findings, read_tests
 from renal_assets.report.flow import Flow
-from renal_assets.report.methods_text import methods_paragraphs
 from renal_assets.report.site import Site, script
 from renal_assets.report.sources import Row, Sources, biopsy_href, biopsy_label, grouped
 from renal_assets.report.tripod import checklist
@@ -97,7 +96,12 @@ def write_cohort_pages(
 
 
 def write_manuscript_page(
-    site: Site, sources: Sources, patients: list[Flow], figures: list[Row], shared: Row
+    site: Site,
+    sources: Sources,
+    patients: list[Flow],
+    figures: list[Row],
+    methods: Row,
+    shared: Row,
 ) -> None:
     stain = patients[-1].stain if patients else None
     site.page(
@@ -111,7 +115,7 @@ def write_manuscript_page(
             "USING (variable) WHERE stain = ? ORDER BY t.rowid",
             stain,
         ),
-        methods=methods_paragraphs(sources, patients),
+        methods=methods,
         checklist=checklist(sources),
         **shared,
     )

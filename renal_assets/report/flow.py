@@ -1,12 +1,12 @@
 """From the study's patients to each analysis: how many there were, and why the others were lost."""
 
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from renal_assets.report.drawing import Figures
 from renal_assets.report.sources import Row, Sources, grouped
-from renal_assets.report.wording import loss_title, outcome_title, variable_title
+from renal_assets.report.wording import listed, loss_title, outcome_title, variable_title
 from renal_assets.results.layout import ALL_STAINS
 
 if TYPE_CHECKING:
@@ -17,14 +17,32 @@ Lost = dict[str, list[str]]
 _MAX_BOXES, _WIDTH, _LINE_INCHES = 10, 62, 0.17
 
 
+@dataclass
+class Analyses:
+    """Those that have the same patients. `scores` are named where others have more patients."""
+
+    n: int
+    lost: Lost
+    predicted: list[str] = field(default_factory=list)
+    tested: list[str] = field(default_factory=list)
+    scores: list[str] = field(default_factory=list)
+    is_main: bool = False
+
+    @property
+    def title(self) -> str:
+        tests = f"tests of {listed(self.scores) or 'the scores'} against {listed(self.tested)}"
+        parts = [f"prediction of {listed(self.predicted)}"] * bool(self.predicted)
+        return "; ".join(parts + [tests] * bool(self.tested))
+
+
 @dataclass(frozen=True)
 class Flow:
-    """One stain's. `analyses` have their titles, their number of patients and their losses."""
+    """One stain's."""
 
     stain: str
     n_known: int
     lost: Lost
-    analyses: list[tuple[list[str], int, Lost]]
+    analyses: list[Analyses]
 
     @property
     def n_included(self) -> int:
@@ -47,36 +65,37 @@ def flows(sources: Sources) -> list[Flow]:
     return found
 
 
-def _analyses(sources: Sources, stain: str) -> list[tuple[list[str], int, Lost]]:
-    """Those with the same patients are one."""
-    alike: dict[object, tuple[list[str], int, Lost]] = {}
+def _analyses(sources: Sources, stain: str) -> list[Analyses]:
+    alike: dict[str, Analyses] = {}
 
-    def add(title: str, count: int, losses: list[Row]) -> None:
-        lost = {
-            why: [row["patient_id"] for row in own]
-            for why, own in grouped(losses, "reason").items()
-        }
-        alike.setdefault(repr(lost), ([], count, lost))[0].append(title)
+    def those_with(count: int, losses: list[Row], scores: str = "") -> Analyses:
+        by_reason = grouped(losses, "reason").items()
+        lost = {why: [row["patient_id"] for row in own] for why, own in by_reason}
+        return alike.setdefault(repr((lost, scores)), Analyses(count, lost))
 
-    losses = grouped(
-        sources.rows("FROM prediction_losses WHERE stain = ? ORDER BY ALL", stain), "outcome"
-    )
+    rows = sources.rows("FROM prediction_losses WHERE stain = ? ORDER BY ALL", stain)
+    losses = grouped(rows, "outcome")
     for row in sources.rows(
         "SELECT outcome, any_value(n) n FROM prediction_metrics WHERE stain = ? AND reason IS NULL "
         "AND validation = 'cross-validation' GROUP BY ALL ORDER BY ALL",
         stain,
     ):
-        add(f"prediction of {outcome_title(row['outcome'])}", row["n"], losses[row["outcome"]])
+        own = those_with(row["n"], losses[row["outcome"]])
+        own.predicted, own.is_main = [*own.predicted, outcome_title(row["outcome"])], True
     losses = grouped(sources.rows("FROM sample_losses ORDER BY ALL"), "sample")
-    samples = sources.rows(
-        "FROM samples WHERE stain = ? AND sample IN (SELECT sample FROM associations WHERE p >= 0) "
-        "ORDER BY NOT regexp_matches(variable, '^(egfr|kidney_event)'), sample",
+    for row in sources.rows(
+        "SELECT *, row_number() OVER (PARTITION BY variable ORDER BY n DESC, sample) = 1 "
+        "is_fullest "
+        "FROM samples JOIN (SELECT sample, bool_or(role = 'primary') is_primary FROM associations "
+        "WHERE p >= 0 GROUP BY sample) USING (sample) WHERE stain = ? ORDER BY NOT is_primary, "
+        "NOT is_fullest, NOT regexp_matches(variable, '^(egfr|kidney_event)'), sample",
         stain,
-    )
-    for variable, own in grouped(samples, "variable").items():
-        for row in own:
-            scores = f" ({variable_title(row['scores'])})" * (len(own) > 1)
-            add(f"tests of {variable_title(variable)}{scores}", row["n"], losses[row["sample"]])
+    ):
+        scores = "" if row["is_fullest"] else variable_title(row["scores"])
+        own = those_with(row["n"], losses[row["sample"]], scores)
+        own.tested.append(variable_title(row["variable"]))
+        own.scores = scores.split(", ") if scores else []
+        own.is_main |= row["is_fullest"] or row["is_primary"]
     return list(alike.values())
 
 
@@ -98,9 +117,10 @@ def add_flow_figure(figures: Figures, flow: Flow) -> None:
             (True, lines(f"{flow.n_known - flow.n_included} left out:", *counted(flow.lost)))
         )
     boxes.append((False, f"{flow.n_included} in the statistics"))
-    for titles, count, lost in flow.analyses[:_MAX_BOXES]:
-        without = [f"Left out: {'; '.join(counted(lost))}"] * bool(lost)
-        boxes.append((True, lines(f"{count} in the {', '.join(titles)}", *without)))
+    shown = [own for own in flow.analyses if own.is_main][:_MAX_BOXES]
+    for own in shown:
+        without = [f"Left out: {'; '.join(counted(own.lost))}"] * bool(own.lost)
+        boxes.append((True, lines(f"{own.n} in the {own.title}", *without)))
 
     def draw(figure: "Figure") -> None:
         heights = [text.count("\n") + 3 for _, text in boxes]
@@ -117,6 +137,7 @@ def add_flow_figure(figures: Figures, flow: Flow) -> None:
             axes.text(place[0], middle, text, ha=place[1], va="center", bbox=frame)
 
     if flow.n_included:
-        more = len(flow.analyses) - _MAX_BOXES
-        caption = "Each analysis's patients." + f" {more} more are in the table." * (more > 0)
+        caption = "Each analysis's patients."
+        if len(shown) < len(flow.analyses):
+            caption += " Some scores are known in fewer, and some variables too: see the table."
         figures.add("flow", "Flow of patients", caption, boxes, draw)

@@ -117,5 +117,6 @@ def _templates() -> Any:
         "limits": wording.with_limits,
     }
     environment.filters |= {"variable": wording.variable_title, "outcome": wording.outcome_title}
+    environment.filters["horizon"] = wording.horizon_title
     environment.globals["measures"] = wording.MEASURES
     return environment

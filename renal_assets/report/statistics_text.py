@@ -1,10 +1,16 @@
 """The methods text of the patients and the statistics. It says only what was done."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from renal_assets.report.flow import Flow, counted
 from renal_assets.report.sources import Row, Sources, grouped
-from renal_assets.report.wording import event_title, outcome_title, variable_title
+from renal_assets.report.wording import (
+    event_title,
+    horizon_title,
+    listed,
+    outcome_title,
+    variable_title,
+)
 from renal_assets.results.layout import GRADES_METHOD
 
 _TESTS = {
@@ -46,11 +52,6 @@ def statistics_paragraphs(sources: Sources, flows: list[Flow]) -> dict[str, str]
         "Prediction": _prediction(sources, models) if models else (),
     }
     return {heading: " ".join(sentences) for heading, sentences in parts.items()}
-
-
-def listed(names: Iterable[str]) -> str:
-    *others, last = list(dict.fromkeys(names)) or [""]
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _patients(sources: Sources, flows: list[Flow]) -> Iterator[str]:
@@ -118,7 +119,7 @@ def _outcomes(sources: Sources, tests: list[Row]) -> Iterator[str]:
     if event := source.get("kidney_event"):
         first, dies = event.removeprefix("the first of: ").split("; or death")[0], "death" in event
         yield (
-            f"Progression was the first of {listed(first.split('; '))}."
+            f"Progression was {', or '.join(first.split('; '))}."
             + " Death before progression was a competing event." * dies
             + " Other patients were censored at their last contact."
         )
@@ -216,7 +217,7 @@ def _predictors(models: list[Row]) -> Iterator[str]:
             (own.get(name, {}).get("predictors") or "").split(", ")
             for name in ("clinical", "clinical + pathology")
         )
-        horizon = f" (horizon: {rows[0]['horizon']:g})" if rows[0]["horizon"] else ""
+        horizon = f" by {horizon_title(rows[0])}" if rows[0]["horizon"] else ""
         named = listed(map(variable_title, filter(None, clinical)))
         yield f"For {outcome_title(outcome)}{horizon}, " + (
             f"the clinical predictors were {named}."

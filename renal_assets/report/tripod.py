@@ -1,8 +1,7 @@
 """The TRIPOD+AI checklist (Collins et al., BMJ 2024), as far as the tables can answer it."""
 
 from renal_assets.report.sources import Row, Sources
-from renal_assets.report.statistics_text import listed
-from renal_assets.report.wording import outcome_title
+from renal_assets.report.wording import listed, outcome_title
 from renal_assets.results.locks import LockShelf
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from renal_assets.results.layout import GRADES_METHOD
@@ -154,3 +155,14 @@ def event_title(row: Row) -> str:
     if level in ("yes", "1", "positive"):
         return variable
     return str(level) if row["variable"] == "kidney_event" else f"{variable} = {level}"
+
+
+def listed(names: Iterable[str]) -> str:
+    *others, last = list(dict.fromkeys(names)) or [""]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def horizon_title(row: Row) -> str:
+    return (
+        f"{row['horizon']:g} {row['time_unit']}" if row["time_unit"] else f"time {row['horizon']:g}"
+    )

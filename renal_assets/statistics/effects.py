@@ -73,7 +73,7 @@ class Sample:
         own, (standard, spread) = self.patients[subgroup.name], _standardized(score)
         levels = [level for level in subgroup.levels if (own == level).any()]
         if len(levels) < 2:
-            raise NoEstimateError(f"Under two levels of {subgroup.name} have enough patients.")
+            raise NoEstimateError(f"Under two levels of {subgroup.name} have 10 patients.")
         members = indicators(own, levels)
         adjusted = replace(self, covariates=list(dict.fromkeys([*self.covariates, subgroup])))
         fit = adjusted._fit(_unchecked(model), standard * members)

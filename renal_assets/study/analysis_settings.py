@@ -64,11 +64,13 @@ class TimeToEvent(Section):
     unit: Literal["days", "months", "years"] | None = None
     horizon: float | None = Field(None, gt=0)
 
-    def days_per_unit(self) -> float | None:
+    def time_unit(self) -> str | None:
         """As `unit` says, or else the name of the time."""
-        said = self.unit or self.time.casefold()
-        found = [days for unit, days in DAYS.items() if unit[:-1] in said]
+        found = [unit for unit in DAYS if unit[:-1] in (self.unit or self.time.casefold())]
         return found[0] if len(found) == 1 else None
+
+    def days_per_unit(self) -> float | None:
+        return DAYS.get(self.time_unit() or "")
 
 
 class Statistics(Section):

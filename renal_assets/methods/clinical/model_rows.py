@@ -19,6 +19,7 @@ from renal_assets.statistics.endpoints import Binary, Censored, Continuous, Endp
 from renal_assets.statistics.performance import calibration, gains, performance
 from renal_assets.statistics.prediction import HISTOLOGY, Validation, rung
 from renal_assets.statistics.variables import HELD, NoEstimateError, Row
+from renal_assets.study.analysis_settings import TimeToEvent
 
 Found = Iterator[tuple[Table, Row]]
 
@@ -47,6 +48,8 @@ def model_rows(
         if isinstance(endpoint, Censored) and "auc" not in row:
             too_few = "Under 5 patients have the event by the horizon, or are followed beyond it."
             row["caution"] = " ".join(filter(None, [row["caution"], too_few]))
+        if isinstance(target.rule, TimeToEvent):
+            row["time_unit"] = target.rule.time_unit()
         yield METRICS, row
         for table, details in _details(target, predicted, found.importances.get(name, [])):
             yield table, details | labels

@@ -60,6 +60,7 @@ METRICS = Table(
         ),
         **_with_limits("auc_gain", "Of a time to an event: auc less the best on a lower rung."),
         "horizon": ("DOUBLE", "The time by which the event is predicted, in its column's unit."),
+        "time_unit": ("VARCHAR", "That unit, if its name or study.toml tells it."),
         "brier": ("DOUBLE", "The probabilities' mean squared error, weighted for censoring."),
         "rmse": ("DOUBLE", "Of a continuous outcome: the root of the mean squared error."),
         "calibration_slope": ("DOUBLE", "1 is right; under 1, the predictions are too extreme."),

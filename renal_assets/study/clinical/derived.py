@@ -52,7 +52,9 @@ class DerivedColumns:
         self._add_slope()
         self._add_endpoint()
         self._add_kfre()
-        self._data.notices += [f"{n} biopsies {what}" for what, n in self._counts.items() if n]
+        self._data.notices += [
+            f"In {n} biops{'ies' if n > 1 else 'y'} {what}" for what, n in self._counts.items() if n
+        ]
 
     def _add(self, columns: list[Column], compute: Callable[[Record], tuple[Value, ...]]) -> None:
         names = [column.name for column in columns]
@@ -65,7 +67,7 @@ class DerivedColumns:
             except MissingError as error:
                 record.values |= dict.fromkeys(names)
                 record.gaps |= dict.fromkeys(names, str(error))
-                self._counts[f"have no {names[0]}. {error}"] += 1
+                self._counts[f"there is no {names[0]}. {error}"] += 1
             except HeldError as error:
                 for name in names:
                     record.hold(name, str(error))
@@ -83,11 +85,11 @@ class DerivedColumns:
             return (point[1],)
 
         if "egfr" in self._given:
-            self._counts["have a creatinine but no eGFR; a given eGFR column is not filled in."] = (
-                sum(
-                    r.values.get("egfr") is None and r.values.get("creatinine") is not None
-                    for r in self._data.records
-                )
+            self._counts[
+                "there is a creatinine but no eGFR; a given eGFR column is not filled in."
+            ] = sum(
+                r.values.get("egfr") is None and r.values.get("creatinine") is not None
+                for r in self._data.records
             )
         elif "creatinine" in self._given:
             source = f"CKD-EPI {self._settings.egfr_equation} from creatinine, in {_EGFR_UNIT}"
@@ -109,7 +111,7 @@ class DerivedColumns:
             after = self._after[id(record)]
             if is_line:
                 record.course, record.is_cut_short = after.course()
-            temporary = "were followed by a dialysis that later values show to be temporary."
+            temporary = "a dialysis followed that later values show to be temporary."
             self._counts[temporary] += after.interruptions[1] is not None
             value, failed = after.slope()
             return value, "yes" if failed or (value or 0) < 0 else "no"
