@@ -95,7 +95,7 @@ class OpenStudy:
     def summary(self) -> Summary:
         """Where the study stands now. Writes nothing."""
         study = Study.open(self.root)
-        return Summary.of(resolve_study(study, take_inventory(study), afresh=True))
+        return Summary.of(resolve_study(study, take_inventory(study), afresh=True), foresee=True)
 
     def status(self) -> "pd.DataFrame":
         """A row per slide as it stands now, with `why` it is not ok. Writes nothing."""

@@ -1,6 +1,8 @@
 """The `renal` command. Each subcommand loads only what it needs, so that --help is instant."""
 
 import gc
+import io
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -60,7 +62,7 @@ def start_study(
         typer.Option(help="How slides are named, such as '{patient}_{stain}_*'."),
     ] = None,
 ) -> None:
-    """Write a commented study.toml and a slides.csv. Overwrites nothing."""
+    """Write a commented study.toml and a slides.csv. Overwrites only blank rows."""
 
     init.init_study(study, pattern)
 
@@ -187,6 +189,9 @@ def prune(study: StudyFolder) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     gc.set_threshold(50_000)  # the default spends a third of a large study's planning on collection
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # Windows gives a file or a pipe cp1252
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
     try:
         app(arguments, prog_name="renal")
     except (StudyError, BadInputError, OSError) as error:

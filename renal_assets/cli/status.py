@@ -1,6 +1,6 @@
 """`renal status`, and the summary after a run."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from renal_assets.cli.terminal import say, say_some, show_table, some_of
 from renal_assets.methods.clinical.outputs import ClinicalSummary
@@ -12,6 +12,10 @@ def show_status(summary: Summary) -> None:
     rows = ([*map(row.get, columns), row["why"] or row["flags"]] for row in summary.slides)
     show_table([*columns, "why"], rows)
     show_summary(summary, list_slides=False)
+    for where, count in Counter(
+        row["computed_on"] for row in summary.slides if row["computed_on"]
+    ).items():
+        say(f"{count} slides were computed on {where}.")
     say("A run would start with:" if summary.due else "A run would do nothing.")
     say_some([f"  {task}" for task in summary.due])
 

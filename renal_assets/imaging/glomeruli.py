@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from renal_assets.imaging.overview import SlideMask
 from renal_assets.imaging.readers import Box
@@ -47,7 +49,7 @@ def screen(
     parts = [
         (part, structure)
         for geometry, structure in drawn
-        for part in shapely.get_parts(shapely.get_parts(geometry))
+        for part in _without_loops(shapely.get_parts(shapely.get_parts(geometry)))
     ]
     parts.sort(key=lambda part: (-part[0].area, part[0].wkb))
     tree, found = shapely.STRtree([part for part, _ in parts]), list[Glomerulus]()
@@ -58,6 +60,13 @@ def screen(
             problem = "lies on another outline"
         found.append(Glomerulus(part, structure, problem))
     return sorted(found, key=lambda one: np.nan_to_num(one.geometry.bounds[1::-1]).tolist())
+
+
+def _without_loops(parts: NDArray[Any]) -> list[shapely.Geometry]:
+    """A line that overshoots its start closes a small loop, which touches what was meant."""
+    first, second = shapely.STRtree(parts).query(parts, "touches")
+    areas = shapely.area(parts)
+    return list(np.delete(parts, first[areas[first] < areas[second] / 2]))
 
 
 def _lies_on(part: shapely.Geometry, other: shapely.Geometry) -> bool:

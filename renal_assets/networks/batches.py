@@ -7,6 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from renal_assets.networks.devices import turn_on
+
 CPU_BATCH = 4  # its activations should stay in the cache
 _MAX_BATCH, _MPS_BATCH, _BYTES_PER_PIXEL = 512, 32, 400
 
@@ -52,5 +54,5 @@ class Batches:
             with torch.cuda.stream(self._own.stream):
                 batch = batch.pin_memory().to(self._device, non_blocking=True)
             self._own.stream.synchronize()
-        with self._turn:
+        with self._turn, turn_on(self._device):
             return torch.as_tensor(self._module(batch.to(self._device))).cpu()

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from renal_assets.networks.devices import autocast, fast_dtype
+from renal_assets.networks.devices import autocast, fast_dtype, turn_on
 
 
 class PixelClassifier(nn.Module):
@@ -59,7 +59,8 @@ class PixelClassifier(nn.Module):
 
     def probabilities(self, image: NDArray[np.uint8]) -> NDArray[np.float32]:
         """(classes, rows, columns) for an RGB image."""
-        with torch.inference_mode(), autocast(self.device):
-            logits: torch.Tensor = self(torch.from_numpy(image)[None].to(self.device))
-        heads = torch.split(logits[0], list(self.heads))
-        return torch.cat([head.softmax(dim=0) for head in heads]).cpu().numpy()
+        with turn_on(self.device):
+            with torch.inference_mode(), autocast(self.device):
+                logits: torch.Tensor = self(torch.from_numpy(image)[None].to(self.device))
+            heads = torch.split(logits[0], list(self.heads))
+            return torch.cat([head.softmax(dim=0) for head in heads]).cpu().numpy()

@@ -46,7 +46,8 @@ def train(
     if checkpoint.exists():
         start, *states = load_checkpoint(checkpoint)
         for part, state in zip(stateful, states, strict=True):
-            part.load_state_dict(state)
+            if state:  # a CPU leaves none for the scaler
+                part.load_state_dict(state)
         _LOG.info("segmenter: going on from step %d", start)
     network.train()
     for step in range(start, steps):

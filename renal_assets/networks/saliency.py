@@ -79,7 +79,8 @@ class Explainer:
             masked = torch.lerp(backdrop, pixels, masks[:, None])
             with autocast(pixels.device):
                 found = self.features(masked.contiguous(memory_format=torch.channels_last))
-            weights[part] = self.classify(found.float()).double().softmax(dim=1)[:, cluster].float()
+            logits = self.classify(found.float()).cpu().double()  # MPS has no float64
+            weights[part] = logits.softmax(dim=1)[:, cluster].float().to(weights.device)
         return weights
 
     def _planes(self, found: torch.Tensor) -> torch.Tensor:

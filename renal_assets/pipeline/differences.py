@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from renal_assets.errors import BadInputError
 from renal_assets.results.fingerprints import file_digest
+from renal_assets.study.conventions import Conventions
 from renal_assets.study.sheets import Sheet, read_sheet
 
 _TOLERANCE = 1e-6
@@ -33,7 +34,9 @@ def differences(
             )
 
 
-def cell_differences(before: Path | None, after: Path | None, ids: Sequence[str]) -> Iterator[str]:
+def cell_differences(
+    before: Path | None, after: Path | None, ids: Sequence[str], conventions: Conventions
+) -> Iterator[str]:
     """Rows are matched by their id, so a table that was only sorted or saved again is the same."""
     if not before or not after:
         yield from (
@@ -43,7 +46,7 @@ def cell_differences(before: Path | None, after: Path | None, ids: Sequence[str]
     if file_digest(before) == file_digest(after):
         return
     try:
-        old, new = read_sheet(before, ids), read_sheet(after, ids)
+        old, new = (read_sheet(path, ids, conventions) for path in (before, after))
     except BadInputError as error:
         yield f"{after.name} has changed. {error}"
         return

@@ -16,15 +16,16 @@ from renal_assets.pipeline.differences import cell_differences, differences, tab
 from renal_assets.pipeline.planner import plan
 from renal_assets.pipeline.resolve import resolve_study
 from renal_assets.results.fingerprints import file_digest
+from renal_assets.results.history import History
 from renal_assets.results.locks import MANIFEST, Lock, LockShelf
 from renal_assets.results.models import utc_now
 from renal_assets.results.software import versions
 from renal_assets.results.store import Store
 from renal_assets.steps.inventory import take_inventory
 from renal_assets.steps.state import StudyState
+from renal_assets.study.clinical.headers import PATIENT_HEADERS
 from renal_assets.study.folder import Study
 from renal_assets.study.sheets import find_sheet
-from renal_assets.study.slide_list import HEADERS
 
 _KEPT = ("patient_scores", "analysis_cohort", "clinical_associations", "outcome_predictions")
 _SHEETS = ("clinical", "labs", "names")
@@ -129,7 +130,7 @@ def _describe(state: StudyState, name: str) -> Lock:
         locked_at=utc_now(),
         plan=flat,
         declared=settings.statistics.model_dump(exclude_defaults=True),
-        loaded=sorted(LockShelf(state.study.root).history().loaded),
+        loaded=sorted(History(state.study.root).analyses().loaded),
         models={
             f"{stain} {kind}": model_id
             for stain, own in state.stains.items()
@@ -152,12 +153,10 @@ def _sheet_differences(copies: Path, study: Study) -> Iterator[str]:
         "labs": clinical.lab_columns.get("patient_id"),
     }
     for stem in _SHEETS:
-        ids = (
-            ["model_id"]
-            if stem == "names"
-            else [*filter(None, [named[stem]]), *HEADERS["patient_id"]]
+        ids = ["model_id"] if stem == "names" else [*filter(None, [named[stem]]), *PATIENT_HEADERS]
+        yield from cell_differences(
+            find_sheet(copies, stem), find_sheet(study.root, stem), ids, study.settings
         )
-        yield from cell_differences(find_sheet(copies, stem), find_sheet(study.root, stem), ids)
 
 
 def _recomputed(state: StudyState) -> Iterator[tuple[str, pa.Table]]:

@@ -70,7 +70,7 @@ def _add_stain(file: ModelFile, state: StudyState, stain: str) -> None:
         shelf.load(kind, card.model_id)
         file.data[card.model_id] = shelf.require(kind, card.model_id).read_bytes()
         names = {f: name.model_dump() for f, name in names_of(state, stain, card.model_id).items()}
-        cards[kind] = card.model_copy(update={"names": names, "links": []})
+        cards[kind] = card.model_copy(update={"names": names, "links": [], "awaited": []})
     reference = reference_cohort.make_reference(state, stain, scores[scores["stain"] == stain])
     model_id = bytes_digest(data := model_bytes(reference))
     file.data[model_id] = data

@@ -266,7 +266,7 @@ def _resolve_model(
     if model_id := pinned or models.chosen.get(step.name, {}).get(stain.recipes[step.name]):
         ModelShelf(state.study.root).require(step.name, model_id)
         # Slides still on their way count, so that none is embedded for a model about to go.
-        if pinned or not (whole and _is_outgrown(models.cards[model_id], len(hopeful))):
+        if pinned or not (whole and _is_outgrown(models.cards[model_id], hopeful)):
             stain.models[step.name] = models.cards[model_id]
             return
     if whole and step.name in stain.usable:
@@ -278,5 +278,9 @@ def _resolve_model(
             stain.due.append(step.name)
 
 
-def _is_outgrown(card: ModelCard, slides: int) -> bool:
-    return card.provisional and slides >= min(2 * card.n_slides, SETTLED_SLIDES)
+def _is_outgrown(card: ModelCard, slides: list[SlideState]) -> bool:
+    has_grown = card.n_slides < SETTLED_SLIDES and len(slides) >= min(
+        2 * card.n_slides, SETTLED_SLIDES
+    )
+    has_returned = card.awaited and any(fingerprint(s.slide_id) in card.awaited for s in slides)
+    return card.provisional and bool(has_grown or has_returned)

@@ -8,7 +8,15 @@ from dataclasses import replace
 from renal_assets.errors import BadInputError, NothingToFitError, NotReadyError, StudyError
 from renal_assets.pipeline.catalog import steps_of
 from renal_assets.pipeline.resolve import SETTLED_SLIDES, fit_inputs, resolve_study
-from renal_assets.results.models import FORMAT, ModelCard, ModelShelf, model_bytes, utc_now
+from renal_assets.results.fingerprints import fingerprint
+from renal_assets.results.models import (
+    FORMAT,
+    ModelCard,
+    ModelSet,
+    ModelShelf,
+    model_bytes,
+    utc_now,
+)
 from renal_assets.results.software import software
 from renal_assets.results.store import Receipt, Store
 from renal_assets.steps.declarations import REFERENCE_COHORT, Fit, ModelStep
@@ -41,14 +49,29 @@ def request_refit(
     study: Study, inventory: Inventory, kinds: Collection[str], start_over: bool = False
 ) -> None:
     """Make these kinds of model due again. The tables keep the old ones until all is rescored."""
-    with ModelShelf(study.root).editing(start_over) as sets:
+    with (shelf := ModelShelf(study.root)).editing(start_over) as sets:
         if start_over:
             sets.edition = EDITION
         for stain in inventory.stains:
-            for kind in kinds:
+            lost = _lost(shelf, sets.of(stain), kinds, start_over)
+            for kind in (*kinds, *lost):
                 sets.of(stain).chosen.pop(kind, None)
                 sets.of(stain).pinned.pop(kind, None)
             sets.of(stain).pinned.pop(REFERENCE_COHORT, None)
+
+
+def _lost(shelf: ModelShelf, models: ModelSet, going: Collection[str], accepted: bool) -> list[str]:
+    """The other kinds whose file is missing or damaged. Unless `accepted`, that stops the refit."""
+    lost = []
+    for kind, model_id in (models.active | models.pinned).items():
+        try:
+            if kind not in (*going, REFERENCE_COHORT):
+                shelf.load(kind, model_id)
+        except StudyError:
+            if not accepted:
+                raise
+            lost.append(kind)
+    return lost
 
 
 def refit_model(study: Study, step: ModelStep) -> None:
@@ -95,11 +118,14 @@ def _fit(
         model = replace(model, facts={"slides": used} | model.facts | {"settings": settings})
         model_id = shelf.save(step.name, model_bytes(model))
         store.publish(folder, step.name, model_id, Receipt())
+    unread = [s for s in state.slides_of(stain_name) if s.broken and s.digest not in used]
+    awaited = [fingerprint(s.slide_id) for s in unread] if used and not fit else []
     return ModelCard(
         model_id=model_id,
         kind=step.name,
         n_slides=len(model.facts["slides"]),
-        provisional=step.learns_from_slides and len(used) < SETTLED_SLIDES,
+        provisional=step.learns_from_slides and (len(used) < SETTLED_SLIDES or bool(awaited)),
+        awaited=awaited,
         k=model.facts.get("k"),
         metrics=model.facts.get("metrics", {}),
         settings=settings,

@@ -9,6 +9,7 @@ from pathlib import Path
 from renal_assets.errors import BadInputError, NotReadyError, StudyError
 from renal_assets.pipeline.resolve import attempt_inputs, resolve_slide, resolve_study
 from renal_assets.results.fingerprints import files_digest, fingerprint
+from renal_assets.results.history import History
 from renal_assets.results.ledger import Attempts, editing_ledger
 from renal_assets.results.store import Receipt, Store
 from renal_assets.steps.checks import READINGS, Reading, Readings
@@ -75,7 +76,11 @@ def run_slide_step(
             ledger.reported |= {result.asset: result.fingerprint for result in results}
             ledger.receipts |= {result.asset: result.receipt for result in results}
             if slide.entry.annotation and slide.digest and "slide_scan" in slide.receipts:
-                ledger.drawn_on.setdefault(slide.entry.annotation.version, slide.digest)
+                version = slide.entry.annotation.version
+                first = ledger.drawn_on.get(version, slide.digest)
+                ledger.drawn_on[version] = History(study.root).first_scan_under(
+                    slide_id, version, first
+                )
     return results
 
 

@@ -33,6 +33,9 @@ def export_tables(site: Site, sources: Sources) -> list[Row]:
 
 def _write_csv(sources: Sources, table: str, path: Path) -> None:
     columns = sources.rows(f"DESCRIBE SELECT * FROM {identifier(table)}")
+    if table == "clinical":  # names, record numbers, notes and dates stay in the study
+        unanalysed = sources.rows("SELECT variable FROM variables WHERE kind IN ('date', 'text')")
+        columns = [own for own in columns if {"variable": own["column_name"]} not in unanalysed]
     cells = [
         f"if(regexp_matches({name}, {literal(FORMULA)}), '''' || {name}, {name})"
         if column["column_type"] == "VARCHAR"

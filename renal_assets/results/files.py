@@ -3,12 +3,15 @@
 import io
 import os
 import shutil
+import stat
 import uuid
 from pathlib import Path
 from typing import TypeVar
 
 from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import BaseModel, ValidationError
+
+from renal_assets.errors import StudyError
 
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -28,9 +31,10 @@ def write_atomically(
                 os.fsync(stream.fileno())
         if read_only:
             draft.chmod(0o444)
-        draft.replace(path)
+        replace_file(draft, path)
     finally:
-        draft.unlink(missing_ok=True)
+        if draft.exists():
+            remove_file(draft)
 
 
 def write_record(path: Path, record: BaseModel) -> None:
@@ -43,6 +47,37 @@ def read_record(path: Path, kind: type[Record]) -> Record | None:
         return kind.model_validate_json(path.read_bytes())
     except (FileNotFoundError, ValidationError):
         return None
+
+
+def read_irreplaceable(path: Path, kind: type[Record]) -> Record:
+    try:
+        return kind.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        raise StudyError(
+            f"{path} is damaged. Restore it from a backup, or move it away."
+        ) from error
+
+
+def replace_file(draft: Path, path: Path) -> None:
+    """Windows replaces neither a read-only file nor one that is open."""
+    try:
+        draft.replace(path)
+    except PermissionError:
+        if not path.exists():
+            raise
+        path.chmod(stat.S_IWUSR | path.stat().st_mode)
+        try:
+            draft.replace(path)
+        except PermissionError as error:
+            raise StudyError(
+                f"{path} cannot be replaced. Close the program that has it open."
+            ) from error
+
+
+def remove_file(path: Path) -> None:
+    """Windows deletes no read-only file."""
+    path.chmod(stat.S_IWUSR | stat.S_IRUSR)
+    path.unlink()
 
 
 def lock_at(path: Path) -> BaseFileLock:

@@ -30,7 +30,7 @@ class Ledger(BaseModel):
     Attributes:
         digest: The content of the files that had `signature`; for the cohort, the snapshot's.
         receipts: Copies of those of the `reported` results, so that planning reads one file.
-        drawn_on: For each version of the slide's outlines, the digest that it was first seen with.
+        drawn_on: For each version of the slide's outlines, a copy of what history/ knows.
         problem: For the cohort: why the last look at the study's folder failed.
     """
 

@@ -61,7 +61,10 @@ class Link(BaseModel):
 
 
 class ModelCard(BaseModel):
-    """One version of one kind of model. `names` came with it, if it was imported."""
+    """One version of one kind of model. `names` came with it, if it was imported.
+
+    `awaited` marks the slides that it lacks only for an error that may pass.
+    """
 
     model_id: str
     kind: str
@@ -74,6 +77,7 @@ class ModelCard(BaseModel):
     software: str
     links: list[Link] = Field(default_factory=list)
     imported: bool = False
+    awaited: list[str] = Field(default_factory=list)
     format: int = 1
     names: dict[str, dict[str, Any]] = Field(default_factory=dict)
 

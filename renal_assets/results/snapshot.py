@@ -9,6 +9,7 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
+from renal_assets.results.files import replace_file
 from renal_assets.results.query import LOCAL_ONLY
 from renal_assets.results.store import Store
 from renal_assets.results.tables import Column, Table, comments_of
@@ -74,4 +75,4 @@ def _swap(draft: Path, database: Path) -> None:
     # Tables that an analyst wrote here would be lost at the next swap.
     draft.chmod(stat.S_IRUSR | stat.S_IRGRP | stat.S_IROTH)
     database.with_name(f"{database.name}.wal").unlink(missing_ok=True)
-    draft.replace(database)
+    replace_file(draft, database)

@@ -8,9 +8,9 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from renal_assets.errors import BadInputError, NotReadyError, StudyError
+from renal_assets.results.exports import changed_exports
 from renal_assets.results.files import read_record, write_record
 from renal_assets.results.fingerprints import files_digest, files_signature, fingerprint
-from renal_assets.results.models import FORMAT
 from renal_assets.results.store import Store
 from renal_assets.steps.mounts import require_mounted
 from renal_assets.study.discovery import (
@@ -19,16 +19,19 @@ from renal_assets.study.discovery import (
     find_files,
     parts_of,
     printable,
+    unread_annotations,
     why_unreadable,
 )
 from renal_assets.study.folder import Study
 from renal_assets.study.identifiers import IdMatcher
 from renal_assets.study.names import Name, read_names
+from renal_assets.study.sheets import unread_tables
 from renal_assets.study.slide_list import SlideDetails, read_slide_list
 from renal_assets.study.stains import UNSPECIFIED
 
 _SECOND_LOOK_SECONDS = 1.0
 _MAX_CLASSES_SHOWN = 10
+_READER = 1  # raised when a file would be read differently
 
 
 class Annotation(BaseModel):
@@ -40,7 +43,8 @@ class Annotation(BaseModel):
     structures: dict[str, str] = Field(default_factory=dict)
     unknown: dict[str, int] = Field(default_factory=dict)
     problem: str | None = None
-    format: int = 1
+    frame: str | None = None
+    reader: int = 0
 
     @property
     def version(self) -> str:
@@ -106,10 +110,12 @@ def take_inventory(study: Study) -> Inventory:
     """Look at the study's folder. Writes nothing, and opens only annotations that changed."""
     slides, annotation_files = find_files(study.root)
     try:
-        details, notices = read_slide_list(study.root, slides, study.settings.date_order)
-        names = read_names(study.root)
+        details, notices = read_slide_list(study.root, slides, study.settings)
+        names, of_names = read_names(study.root, study.settings)
     except BadInputError as error:
         raise StudyError(str(error)) from error
+    notices += [*of_names, *unread_tables(study.root), *unread_annotations(study.root)]
+    notices += changed_exports(Store(study.root).root / "outlines")
     matcher = IdMatcher(slides)
     annotations: dict[str | None, list[Path]] = {}
     for name, paths in annotation_files.items():
@@ -225,9 +231,10 @@ def _annotation(study: Study, path: Path, before: Annotation | None) -> Annotati
         path=path.relative_to(study.root).as_posix(),
         signature=files_signature([path]),
         classes=dict(study.settings.annotations.classes),
-        format=FORMAT,  # a later format knows more class names
+        frame=study.settings.annotations.frame,
+        reader=_READER,
     )
-    same = ("path", "signature", "classes", "format")
+    same = ("path", "signature", "classes", "frame", "reader")
     if before and all(getattr(before, name) == getattr(found, name) for name in same):
         return before
     from renal_assets.study.annotations.outlines import read_outlines
@@ -238,8 +245,9 @@ def _annotation(study: Study, path: Path, before: Annotation | None) -> Annotati
         found.problem = str(error)
     else:
         found.unknown = outlines.unknown
+        frame = outlines.frame + (f" {found.frame} {outlines.mpp}" if found.frame else "")
         found.structures = {
-            structure: fingerprint(outlines.frame, sorted(g.normalize().wkb_hex for g in shapes))
+            structure: fingerprint(frame, sorted(g.normalize().wkb_hex for g in shapes))
             for structure, shapes in outlines.shapes.items()
         }
     return found

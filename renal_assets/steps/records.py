@@ -48,3 +48,13 @@ class ClusterSums(Record):
 def drift_of(slide: SlideState) -> float | None:
     drifts = [receipt.facts.get("drift") for receipt in slide.receipts.values()]
     return max((drift for drift in drifts if drift is not None), default=None)
+
+
+COMPUTED_ON = "computed_on"
+
+
+def computed_on(slide: SlideState) -> list[str]:
+    """The devices and precisions of its networks' results."""
+    return sorted(
+        {own.facts[COMPUTED_ON] for own in slide.receipts.values() if COMPUTED_ON in own.facts}
+    )

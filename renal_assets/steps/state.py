@@ -167,7 +167,10 @@ class StudyState:
         return fingerprint({s: card.model_id for s, card in self.models_of_kind(kind).items()})
 
     def why_tables_wait(self) -> str | None:
-        """Set while a stain is between two sets of models, when the tables keep the old set."""
+        """Set while a scored slide's files are changing, or a stain is between two models."""
+        for slide in self.slides.values():
+            if slide.entry.waiting and slide.ledger.reported:
+                return f"The tables wait until the files of {slide.slide_id} have settled."
         for name, stain in self.stains.items():
             active = self.sets.of(name).active
             if active.items() <= stain.model_ids().items():

@@ -14,7 +14,10 @@ Role = Literal[
     "kidney_failure_date", "death_date", "last_seen_date", "uacr",
     "mest_c_all", "mest_m", "mest_e", "mest_s", "mest_t", "mest_c",
 ]  # fmt: skip
-LabRole = Literal["patient_id", "date", "days", "months", "years", "creatinine", "egfr"]
+LabRole = Literal[
+    "patient_id", "date", "days", "months", "years", "creatinine", "egfr",
+    "test", "result", "unit", "specimen",
+]  # fmt: skip
 Window = Annotated[list[int], Field(min_length=2, max_length=2)]
 Level = str | int
 DAYS = {"days": 1.0, "months": YEAR_DAYS / 12, "years": YEAR_DAYS}
@@ -27,6 +30,17 @@ class Clinical(Section):
         {}, description="a variable's kind; text is not tested"
     )
     levels: dict[str, list[Level]] = Field({}, description="levels in order, the reference first")
+    codes: dict[str, dict[str, str | int | float]] = Field({}, description="what cells stand for")
+    missing: list[str | int | float] | dict[str, list[str | int | float]] = Field(
+        {}, description="codes for a blank, by column or as one list"
+    )
+    limits: Literal["limit", "half", "missing"] | None = Field(
+        None, description="or half or missing: how >90 and <0.1 are read"
+    )
+    units: dict[str, str] = Field({}, description="of a column with a meaning")
+    rows: dict[str, Level | list[Level]] = Field({}, description="those of clinical.csv to use")
+    lab_rows: dict[str, Level | list[Level]] = Field({}, description="those of labs.csv to use")
+    confirmed: list[str] = Field([], description="variables whose unlikely values are true")
     creatinine_unit: Literal["mg/dL", "µmol/L", "umol/L"] | None = Field(
         None, description="mg/dL or umol/L, where the header does not say"
     )

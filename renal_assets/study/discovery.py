@@ -1,9 +1,9 @@
-"""Find the slide and annotation files of a study, without opening them."""
+"""Find the slide and annotation files of a study."""
 
 import os
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,13 +11,15 @@ from renal_assets.errors import StudyError
 
 _SLIDE_SUFFIXES = (
     *(".ome.tif", ".ome.tiff", ".ome.btf", ".tif", ".tiff", ".btf", ".png", ".jpg", ".jpeg"),
-    *(".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".svslide", ".dcm"),
+    *(".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".svslide", ".dcm", ".czi"),
 )
 # Listed so that they show as failed, with the cause, instead of going unnoticed.
 _FOREIGN_SUFFIXES = (
-    *(".czi", ".isyntax", ".i2syntax", ".vsi", ".vms", ".vmu", ".kfb", ".sdpc", ".qptiff"),
+    *(".isyntax", ".i2syntax", ".vsi", ".vms", ".vmu", ".kfb", ".sdpc", ".qptiff"),
     *(".nd2", ".lif", ".jp2", ".bmp", ".avs"),
 )
+_BESIDE_A_SLIDE = (".geojson", ".geojson.gz", ".geojson.zip", ".ndpa", ".annotations")
+_ANNOTATIONS = (*_BESIDE_A_SLIDE, ".json", ".json.gz", ".xml", ".zip")
 _CROP_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 
@@ -45,13 +47,13 @@ def find_files(root: Path) -> tuple[dict[str, list[Path]], dict[str, list[Path]]
     slides: dict[str, list[Path]] = defaultdict(list)
     annotations = defaultdict(list)
     for path in _walk(folder) if folder.is_dir() else ():
-        if path.suffix.lower() == ".dcm" and path.parent != folder:
+        if (is_dicom := _is_dicom(path)) and path.parent != folder:
             if path.parent not in slides[name := slide_id_of(path.parent.name)]:
                 slides[name].append(path.parent)
-        elif path.name.lower().endswith((*_SLIDE_SUFFIXES, *_FOREIGN_SUFFIXES)):
+        elif is_dicom or path.name.lower().endswith((*_SLIDE_SUFFIXES, *_FOREIGN_SUFFIXES)):
             slides[slide_id_of(path.name)].append(path)
-        elif path.suffix.lower() in (".geojson", ".ndpa") or _is_annotation_xml(path):
-            annotations[slide_id_of(path.stem)].append(path)
+        elif path.name.lower().endswith(_BESIDE_A_SLIDE) or _is_annotation_xml(path):
+            annotations[_annotated(path)].append(path)
     for name, path in crops.items():
         slides.setdefault(name, [path])
     if not slides:
@@ -59,9 +61,36 @@ def find_files(root: Path) -> tuple[dict[str, list[Path]], dict[str, list[Path]]
     apart = defaultdict(list)
     if os.path.lexists(root / "annotations"):
         for path in _walk(root / "annotations"):
-            if path.suffix.lower() in (".geojson", ".json", ".ndpa", ".xml"):
-                apart[slide_id_of(path.stem)].append(path)
+            if path.name.lower().endswith(_ANNOTATIONS):
+                apart[_annotated(path)].append(path)
     return dict(sorted(slides.items())), annotations | apart
+
+
+def unread_annotations(root: Path) -> list[str]:
+    """A notice for each kind of file in annotations/ that is not read."""
+    files = _walk(root / "annotations") if (root / "annotations").is_dir() else ()
+    others = Counter(p.suffix.lower() for p in files if not p.name.lower().endswith(_ANNOTATIONS))
+    return [
+        f"annotations/ has {count} {printable(suffix)} files, which are not read. Export outlines "
+        "as GeoJSON."
+        for suffix, count in sorted(others.items())
+    ]
+
+
+def _annotated(path: Path) -> str:
+    """The id of the slide that the file is named after."""
+    suffix = max((own for own in _ANNOTATIONS if path.name.lower().endswith(own)), key=len)
+    return slide_id_of(path.name[: -len(suffix)])
+
+
+def _is_dicom(path: Path) -> bool:
+    """An archive names its files by a number or a UID, with no extension."""
+    if path.suffix[1:].isdecimal() or not path.suffix:
+        if path.name == "DICOMDIR" or not path.is_file() or not os.access(path, os.R_OK):
+            return False
+        with path.open("rb") as stream:
+            return stream.read(132)[128:] == b"DICM"
+    return path.suffix.lower() == ".dcm"
 
 
 def find_crop_folders(root: Path) -> dict[str, Path]:
@@ -105,7 +134,7 @@ def why_unreadable(paths: list[Path]) -> str | None:
         return None
     if path.suffix.lower() in _FOREIGN_SUFFIXES:
         return f"{path.suffix} files cannot be read. Export the slide as OME-TIFF or SVS."
-    if path.suffix.lower() == ".dcm":
+    if _is_dicom(path):
         return "Put each DICOM slide's files in a folder named after the slide."
     return None
 
@@ -113,7 +142,7 @@ def why_unreadable(paths: list[Path]) -> str | None:
 def parts_of(slide: Path) -> list[Path]:
     """Every file that holds a part of the slide."""
     if slide.is_dir():
-        series = [path for path in _visible(slide) if path.suffix.lower() == ".dcm"]
+        series = list(filter(_is_dicom, _visible(slide)))
         return series or crop_files(slide)
     if slide.suffix.lower() == ".mrxs" and (data := slide.resolve().with_suffix("")).is_dir():
         return [

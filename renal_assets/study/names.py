@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from renal_assets.errors import BadInputError
 from renal_assets.features import as_stored
 from renal_assets.study.cells import answer, parse_each
+from renal_assets.study.conventions import Conventions
 from renal_assets.study.sheets import find_sheet, read_sheet
 
 
@@ -15,12 +16,14 @@ class Name(BaseModel):
     artefact: bool = False
 
 
-def read_names(root: Path) -> dict[str, dict[str, Name]]:
-    """By model id and feature. A blank row takes away a name that was carried over."""
+def read_names(
+    root: Path, conventions: Conventions
+) -> tuple[dict[str, dict[str, Name]], list[str]]:
+    """By model id and feature, and any notices. A blank row takes away a name that was carried."""
     path = find_sheet(root, "names")
     if path is None:
-        return {}
-    sheet = read_sheet(path, ["model_id"])
+        return {}, []
+    sheet = read_sheet(path, ["model_id"], conventions)
     spellings = (["model_id"], ["feature"], ["name", "label"], ["artefact", "artifact"])
     headers = [sheet.find(own) for own in spellings]
     if headers[1] is None or not any(headers[2:]):
@@ -46,4 +49,4 @@ def read_names(root: Path) -> dict[str, dict[str, Name]]:
             raise BadInputError(
                 f"{sheet.where(index, 'feature')}: an earlier row says otherwise. Keep one."
             )
-    return names
+    return names, sheet.notices

@@ -10,9 +10,9 @@ from pydantic_core import ErrorDetails
 
 from renal_assets.errors import StudyError
 from renal_assets.study.analysis_settings import Clinical, Prediction, Statistics
+from renal_assets.study.conventions import Conventions
 from renal_assets.study.section import Section
 
-DateOrder = Literal["dmy", "mdy"]
 Normalizer = Literal["density", "levelled", "reinhard", "macenko", "none"]
 Structure = Literal[
     "cortex", "ignore", "complete", "glomerulus", "sclerosed_glomerulus", "arteriole",
@@ -109,6 +109,9 @@ class Words(Section):
 
 class Annotations(Section):
     classes: dict[str, Structure] = Field({}, description="the structure that a class name means")
+    frame: Literal["slide", "scanned area", "as shown", "rescaled"] | None = _if_given(
+        "or scanned area, as shown, rescaled: where that is in doubt"
+    )
 
 
 class Segmenter(Section):
@@ -182,7 +185,7 @@ class Compute(Section):
     )
 
 
-class Settings(Section):
+class Settings(Conventions):
     """Every setting, with its default."""
 
     methods: list[str] | None = Field(None, min_length=1, description="what to score; unset, all")
@@ -190,7 +193,6 @@ class Settings(Section):
         None, description="or sato2021: as in that paper"
     )
     seed: int = Field(0, ge=0, lt=2**32, description="seeds every sample and fit")
-    date_order: DateOrder | None = Field(None, description="dmy or mdy, for dates like 03/04/2021")
     tiles: Tiles = Field(default_factory=Tiles)
     encoder: Encoder = Field(default_factory=Encoder)
     words: Words = Field(default_factory=Words)

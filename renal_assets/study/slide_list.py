@@ -10,10 +10,17 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from renal_assets.errors import BadInputError
-from renal_assets.study.cells import answer, date_parser_for, number_parser, parse_each
+from renal_assets.study.cells import (
+    Parsed,
+    answer,
+    date_parser_for,
+    number_parser,
+    parse_dates,
+    parse_each,
+)
+from renal_assets.study.conventions import Conventions
 from renal_assets.study.discovery import slide_id_of
 from renal_assets.study.identifiers import IdMatcher, loose_key
-from renal_assets.study.settings import DateOrder
 from renal_assets.study.sheets import Sheet, find_sheet, header_key, read_sheet
 from renal_assets.study.stains import UNSPECIFIED, stain_name
 
@@ -23,7 +30,7 @@ HEADERS = {
     "slide_id": ("slide_id", "slide", "file", "filename"),
     "patient_id": ("patient_id", "patient", "subject_id", "participant_id"),
     "biopsy_id": ("biopsy_id", "biopsy"),
-    "biopsy_date": ("biopsy_date", "date_of_biopsy", "date"),
+    "biopsy_date": ("biopsy_date", "date_of_biopsy", "bx_date"),
     "stain": ("stain", "staining"),
     "mpp": ("mpp", "microns_per_pixel", "mpp (µm/px)"),
     "site": ("site", "centre", "center"),
@@ -54,7 +61,7 @@ class SlideDetails(BaseModel):
 
 
 def read_slide_list(
-    root: Path, slide_ids: Collection[str], date_order: DateOrder | None = None
+    root: Path, slide_ids: Collection[str], conventions: Conventions
 ) -> tuple[dict[str, SlideDetails], list[str]]:
     """The details of each of `slide_ids`, and notices about what did not match.
 
@@ -64,8 +71,11 @@ def read_slide_list(
     path = find_sheet(root, "slides")
     if path is None:
         return {name: SlideDetails(patient_id=name, biopsy_id=name) for name in slide_ids}, []
-    sheet = read_sheet(path, HEADERS["slide_id"])
-    notices = _unused_columns(sheet)
+    sheet = read_sheet(path, HEADERS["slide_id"], conventions)
+    notices = [*sheet.notices, *_unused_columns(sheet)]
+    for name in ("slide_id", "patient_id", "biopsy_id"):
+        if header := sheet.find(HEADERS[name]):
+            sheet.require_whole_ids(header)
     matcher = IdMatcher(slide_ids)
     typed = _column(sheet, "slide_id", str)
     names = [
@@ -73,7 +83,7 @@ def read_slide_list(
         for text in (cell or "" for cell in typed)
     ]
     listed: dict[str, SlideDetails] = {}
-    rows = _rows(sheet, names, date_order)
+    rows = _rows(sheet, names)
     for index, (name, row) in enumerate(zip(names, rows, strict=True)):
         if name not in slide_ids:
             notices.append(f"{sheet.name}, row {sheet.row_numbers[index]}: no such slide file.")
@@ -87,14 +97,13 @@ def read_slide_list(
     return unlisted | listed, notices
 
 
-def _rows(sheet: Sheet, names: list[str], date_order: DateOrder | None) -> list[SlideDetails]:
+def _rows(sheet: Sheet, names: list[str]) -> list[SlideDetails]:
     has_patients = sheet.find(HEADERS["patient_id"]) is not None
     patients: list[str | None] = _one_spelling(sheet, "patient_id") if has_patients else [*names]
-    date_cells = sheet.columns.get(sheet.find(HEADERS["biopsy_date"]) or "", [])
-    dates = [
-        date.isoformat() if date else None
-        for date in _column(sheet, "biopsy_date", date_parser_for(date_cells, date_order))
-    ]
+    date_cells = sheet.columns.get(sheet.find(HEADERS["biopsy_date"]) or "", [""] * len(names))
+    date = date_parser_for(date_cells, sheet.conventions.date_order)
+    days = _required(sheet, "biopsy_date", parse_dates(date_cells, date, sheet))
+    dates = [day.isoformat() if day else None for day in days]
     biopsies = _biopsies(sheet, names, patients, _one_spelling(sheet, "biopsy_id"), dates)
     return [
         SlideDetails(
@@ -159,9 +168,12 @@ def _column(sheet: Sheet, name: str, parse: Callable[[str], T]) -> list[T | None
     header = sheet.find(HEADERS[name])
     if header is None:
         return [None] * len(sheet.row_numbers)
-    parsed = parse_each(sheet.columns[header], parse)
+    return _required(sheet, name, parse_each(sheet.columns[header], parse))
+
+
+def _required(sheet: Sheet, name: str, parsed: Parsed[T]) -> list[T | None]:
     for index, reason in parsed.problems.items():
-        raise BadInputError(f"{sheet.where(index, header)}: {reason}")
+        raise BadInputError(f"{sheet.where(index, sheet.find(HEADERS[name]) or name)}: {reason}")
     return parsed.values
 
 
@@ -193,4 +205,8 @@ def _unused_columns(sheet: Sheet) -> list[str]:
             f"{sheet.name} has no patient_id column. Rename the one that names the patient "
             f"(not used: {', '.join(unused)}), or add one."
         )
-    return [f"{sheet.name}: the column {header} is not used." for header in unused]
+    advice = " If it is the day of the biopsy, call it biopsy_date." * (not used["biopsy_date"])
+    return [
+        f"{sheet.name}: the column {header} is not used.{advice * ('date' in header_key(header))}"
+        for header in unused
+    ]

@@ -37,6 +37,17 @@ _EXAMPLES = {
     "survival": '[{ time = "months", event = "kidney_failure" }]',
     "outcomes": '[{ variable = "upcr", at_least = 1.0 }]',
     "predictors": '["age", "sex"]',
+    "swapped_dates": "true",
+    "decimal_mark": '","',
+    "encoding": '"shift_jis"',
+    "frame": '"slide"',
+    "codes": '{ sex = { 1 = "male", 2 = "female" } }',
+    "missing": '{ proteinuria = [99], "*" = ["ND"] }',
+    "limits": '"limit"',
+    "units": '{ creatinine = "mg/L" }',
+    "rows": '{ visit = "baseline" }',
+    "lab_rows": '{ test = "CREA" }',
+    "confirmed": '["egfr"]',
     "log": '["upcr", "crp"]',
     "subgroups": '["sex"]',
     "pathology": '["ifta", "mest_t"]',
@@ -77,6 +88,21 @@ def slide_list_for(slide_ids: Iterable[str], pattern: str | None) -> tuple[str, 
             row["patient_id"] = slide_id
         writer.writerow({name: inert(value) for name, value in row.items()})
     return text.getvalue(), unmatched
+
+
+def with_blanks_filled(existing: bytes, fresh: str) -> str | None:
+    """A list that `renal init` wrote, with `fresh`'s rows for those that say nothing yet."""
+    header, *rows = fresh.splitlines(keepends=True)
+    if not existing.startswith(header.encode("utf-8-sig")):
+        return None
+    filled = {}
+    for row in rows:
+        slide_id = row[: row.index('",') + 1] if row.startswith('"') else row.partition(",")[0]
+        for patient in ("", slide_id):
+            filled[f"{slide_id},{patient}{',' * (len(HEADERS) - 2)}\n"] = row
+    before = existing.decode("utf-8-sig", "surrogateescape")
+    after = "".join(filled.get(line, line) for line in before.splitlines(keepends=True))
+    return after if after != before else None
 
 
 def _compile(pattern: str) -> re.Pattern[str]:

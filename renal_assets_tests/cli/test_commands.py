@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from renal_assets.study.conventions import Conventions
 from renal_assets.study.slide_list import read_slide_list
 from renal_assets_tests.support import new_study, put_slide, renal
 
@@ -11,9 +12,10 @@ def test_init_fills_in_a_pattern_and_overwrites_nothing(tmp_path, capsys):
     (tmp_path / "slides").mkdir()
     for name in names:
         (tmp_path / "slides" / f"{name}.svs").touch()
+    assert renal("init", tmp_path, "--pattern", "{patient}-{stain}") == 0
     assert renal("init", tmp_path, "--pattern", "{patient}_{stain}_*") == 0
     assert "does not fit odd" in capsys.readouterr().out
-    details, notices = read_slide_list(tmp_path, names)
+    details, notices = read_slide_list(tmp_path, names, Conventions())
     assert [(d.patient_id, d.stain) for d in details.values()] == [
         ("P12", "PAS"),
         ("=1+1", "H&E"),

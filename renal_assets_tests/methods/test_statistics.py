@@ -1,6 +1,7 @@
 """From clinical.csv to the statistics' tables, on the toy scores of 24 synthetic slides."""
 
 import shutil
+import zipfile
 
 import cv2
 import numpy as np
@@ -336,3 +337,14 @@ def test_a_primary_test_is_tied_to_its_model(study):
     )
     assert renal("run", study) == 0
     assert rows(study, primary)[0][1] is None
+
+
+def test_a_rare_diagnosis_stays_out_of_the_exported_model(study):
+    table = pd.read_csv(study / "clinical.csv")
+    diagnoses = ["IgAN", "Fabry disease", *["IgAN", "Alport"] * 10]
+    table.assign(diagnosis=diagnoses).to_csv(study / "clinical.csv", index=False)
+    edit(study / "study.toml", '"creatinine"]', '"diagnosis"]')
+    assert renal("run", study) == renal("model", "export", study, study / "lab.renal") == 0
+    with zipfile.ZipFile(study / "lab.renal") as file:
+        content = b"".join(map(file.read, file.namelist()))
+    assert (b"Alport" in content, b"Fabry" in content) == (True, False)

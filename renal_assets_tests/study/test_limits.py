@@ -7,6 +7,8 @@ import zipfile
 import openpyxl
 import pytest
 
+from renal_assets.study.conventions import Conventions
+
 ENTITIES = '<!DOCTYPE x [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;&a;">]>'
 SCRIPT = """
 import resource, sys
@@ -21,7 +23,7 @@ for path in sorted(Path(sys.argv[1]).iterdir()):
         if path.suffix == ".renal":
             read_model_file(path)
         elif path.suffix in (".csv", ".xlsx"):
-            read_sheet(path, ["id"])
+            read_sheet(path, ["id"], Conventions())
         else:
             read_outlines(path, {})
     except BadInputError as error:
@@ -52,7 +54,7 @@ def test_limits(tmp_path):
     bomb(tmp_path / "packed.xlsx", 301)
     bomb(tmp_path / "packed.renal", 1001)
     book = openpyxl.Workbook()
-    book.active.append(["id"])
+    book.active.append(["id"], Conventions())
     book.save(plain := tmp_path / "plain.xlsx")
     with zipfile.ZipFile(plain) as old, zipfile.ZipFile(tmp_path / "entities.xlsx", "w") as new:
         for name in old.namelist():

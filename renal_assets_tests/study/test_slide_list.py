@@ -4,6 +4,7 @@ import openpyxl
 import pytest
 
 from renal_assets.errors import BadInputError
+from renal_assets.study.conventions import Conventions
 from renal_assets.study.slide_list import read_slide_list
 
 SLIDES = ["007", "Bé 2", "c"]
@@ -16,7 +17,7 @@ c,P2,,trichrome,,yes
 
 def read(folder, text, encoding="utf-8", **options):
     (folder / "slides.csv").write_bytes(text.encode(encoding))
-    return read_slide_list(folder, SLIDES, **options)
+    return read_slide_list(folder, SLIDES, Conventions(**options))
 
 
 def test_the_clean_list(tmp_path):
@@ -50,7 +51,8 @@ def test_the_clean_list(tmp_path):
     ],
 )
 def test_as_people_save_it(text, encoding, tmp_path):
-    assert read(tmp_path, text, encoding) == read(tmp_path, CLEAN)
+    details, notices = read(tmp_path, text, encoding)
+    assert (details, len(notices)) == (read(tmp_path, CLEAN)[0], encoding == "cp1252")
 
 
 def test_excel(tmp_path):
@@ -64,7 +66,7 @@ def test_excel(tmp_path):
     ):
         book.active.append(row)
     book.save(tmp_path / "slides.xlsx")
-    from_excel = read_slide_list(tmp_path, SLIDES)
+    from_excel = read_slide_list(tmp_path, SLIDES, Conventions())
     with pytest.raises(BadInputError, match="both"):
         read(tmp_path, CLEAN)
     (tmp_path / "slides.xlsx").unlink()
@@ -99,7 +101,7 @@ def test_date_order_settles_a_doubt(tmp_path):
 
 
 def test_who_a_slide_belongs_to(tmp_path):
-    assert read_slide_list(tmp_path, SLIDES)[0]["c"].patient_id == "c"
+    assert read_slide_list(tmp_path, SLIDES, Conventions())[0]["c"].patient_id == "c"
     details, notices = read(tmp_path, "slide_id,patient_id\n007,P1\nBé 2,P1\ngone,P2\n")
     assert [(d.patient_id, d.biopsy_id) for d in details.values()] == [
         ("P1", "P1"),

@@ -56,7 +56,7 @@ def open_slide(path: Path | str, mpp: float | None = None) -> SlideReader:
 
 def require_opening(path: Path) -> None:
     """Have OpenSlide open the file in another process first, since some malformed ones crash it."""
-    if path.suffix.lower() in (".scn", ".bif", ".ndpi", ".mrxs", ".svslide"):
+    if path.suffix.lower() in (".scn", ".bif", ".ndpi", ".mrxs", ".svslide", ".czi"):
         script = "import sys, openslide; openslide.OpenSlide(sys.argv[1])"
         ended = subprocess.run([sys.executable, "-P", "-c", script, path], capture_output=True)
         if -ended.returncode in (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE):

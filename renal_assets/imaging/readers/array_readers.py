@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tifffile
 import zarr
-from PIL import Image
+from PIL import ExifTags, Image
 
 from renal_assets.errors import BadInputError, DamagedRegionError
 from renal_assets.imaging.readers.base import Level, Pixels, SlideReader, on_white
@@ -20,13 +20,10 @@ from renal_assets.imaging.readers.tiff_checks import (
     MAX_UNTILED_PIXELS,
     TOO_LARGE,
     decoding,
-    require_sound,
 )
+from renal_assets.imaging.readers.tiff_contents import NOT_COLOUR, RGB, pixel_size, pyramid_of
 
-_MICRONS_PER_UNIT = {"µm": 1.0, "um": 1.0, "nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6}
-_NOT_COLOUR = (
-    "This is a greyscale, fluorescence or multi-plane image. Only brightfield RGB can be scored."
-)
+_OPENSLIDE_DECODES = ("NONE", "LZW", "JPEG", "DEFLATE", "ADOBE_DEFLATE", "PACKBITS")
 
 
 class PictureReader(SlideReader):
@@ -37,7 +34,8 @@ class PictureReader(SlideReader):
             if image.width * image.height > MAX_UNTILED_PIXELS:
                 raise BadInputError(TOO_LARGE)
             if Image.getmodebase(image.mode) == "L":
-                raise BadInputError(_NOT_COLOUR)
+                raise BadInputError(NOT_COLOUR)
+            self.orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
             self._to_srgb = to_srgb(image.info.get("icc_profile"))
             self._pixels = np.asarray(image.convert("RGBA"))
             self.levels = (Level(image.width, image.height, 1.0),)
@@ -57,23 +55,33 @@ class TiffReader(SlideReader):
         with decoding(), ExitStack() as opened:
             tiff = opened.enter_context(tifffile.TiffFile(path))
             _require_self_contained(tiff)
-            series = _main_series(tiff)
+            levels = pyramid_of(tiff)
+            series = levels[0]
             self._to_srgb = to_srgb(series.keyframe.iccprofile)
             self._channels_first = series.axes[0] != "Y"
-            shapes = [(level.sizes["width"], level.sizes["height"]) for level in series.levels]
+            shapes = [(level.sizes["width"], level.sizes["height"]) for level in levels]
             self.levels = tuple(Level(w, h, shapes[0][0] / w) for w, h in shapes)
             self.bounds = (0, 0, *shapes[0])
-            self.stated_mpp = _ome_mpp(tiff, tiff.series.index(series))
-            self._arrays = [_open_level(series, index) for index in range(len(shapes))]
+            self.stated_mpp, self.orientation = (
+                pixel_size(tiff, series),
+                _orientation(series.keyframe),
+            )
+            self._arrays = list(map(_open_level, levels))
             self._shift = self._unused_bits() if series.dtype == np.uint16 else 0
             self._opened = opened.pop_all()
 
     @staticmethod
     def is_better_for(path: Path) -> bool:
-        """Whether OpenSlide would miss this tiled TIFF's OME metadata, levels or channels."""
+        """Whether OpenSlide would miss or garble any of this tiled TIFF."""
         with decoding(), tifffile.TiffFile(path) as tiff:
             page = tiff.pages.first
-            return bool(tiff.is_ome or page.subifds or page.axes != "YXS" or page.dtype != np.uint8)
+            is_plain = page.axes == "YXS" and page.dtype == np.uint8 and _orientation(page) == 1
+            scans = sum(p.is_tiled and not p.is_reduced for p in map(_page, tiff.pages))
+            is_known = (
+                tifffile.COMPRESSION(page.compression).name in _OPENSLIDE_DECODES
+                and page.photometric in RGB
+            )
+            return bool(tiff.is_ome or page.subifds or scans > 1 or not (is_plain and is_known))
 
     def _read_level(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
         pixels = self._samples(level, slice(y, y + height), slice(x, x + width))
@@ -113,44 +121,17 @@ def _require_self_contained(tiff: tifffile.TiffFile) -> None:
             raise BadInputError("The file names another outside its folder. Export it as one file.")
 
 
-def _main_series(tiff: tifffile.TiffFile) -> tifffile.TiffPageSeries:
-    series, *others = sorted(tiff.series, key=lambda image: image.size, reverse=True)
-    extras = ("label", "macro", "overview", "thumbnail")
-    for other in others:
-        if other.size > series.size / 10 and not any(e in other.name.lower() for e in extras):
-            raise BadInputError("The file holds several scans. Export each to a file of its own.")
-    colour = series.keyframe.photometric in (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR)
-    rgb_samples = series.axes in ("YXS", "SYX") and colour
-    rgb_channels = series.axes == "CYX" and series.shape[0] == 3
-    if not (rgb_samples or rgb_channels):
-        raise BadInputError(_NOT_COLOUR)
-    if series.dtype not in (np.uint8, np.uint16):
-        raise BadInputError(f"The pixels are {series.dtype}. Save the image as 8-bit RGB.")
-    for level in series.levels:
-        require_sound(level.keyframe)
-    return series
+def _page(page: Any) -> Any:
+    return page.aspage()
 
 
-def _open_level(series: tifffile.TiffPageSeries, index: int) -> Any:
-    level = series.levels[index]
+def _orientation(page: Any) -> int:
+    return int(page.tags.valueof("Orientation", 1))
+
+
+def _open_level(level: tifffile.TiffPageSeries) -> Any:
     if level.keyframe.is_tiled:
-        return zarr.open_array(series.aszarr(level=index), mode="r")
+        return zarr.open_array(level.aszarr(level=0), mode="r")
     if level.sizes["width"] * level.sizes["height"] > MAX_UNTILED_PIXELS:
         raise BadInputError(TOO_LARGE)
     return level.asarray()
-
-
-def _ome_mpp(tiff: tifffile.TiffFile, index: int) -> tuple[float, float] | None:
-    if not tiff.ome_metadata:
-        return None
-    images = tifffile.xml2dict(tiff.ome_metadata, sep="\0")["OME"]["Image"]
-    pixels = (images[index] if isinstance(images, list) else images)["Pixels"]
-    try:
-        x, y = (
-            float(str(pixels[size]).replace(",", "."))
-            * _MICRONS_PER_UNIT[pixels.get(f"{size}Unit", "µm")]
-            for size in ("PhysicalSizeX", "PhysicalSizeY")
-        )
-    except (KeyError, ValueError):
-        return None
-    return x, y

@@ -39,6 +39,7 @@ class SlideReader(ABC):
         stated_mpp: Microns per level-0 pixel in x and y as the file states them, if it does.
         from_nanometres: For NDPI, shapely's affine matrix from NDP.view's coordinates to pixels.
         scanner: The maker, model or serial number, as far as the file states them.
+        orientation: The TIFF or EXIF tag. Pixels are read as stored, whatever it says.
         mpp: `stated_mpp`, as checked or overridden by `open_slide`.
     """
 
@@ -48,6 +49,7 @@ class SlideReader(ABC):
     mpp: tuple[float, float]
     from_nanometres: tuple[float, ...] | None = None
     scanner: str | None = None
+    orientation: int = 1
     _to_srgb: Convert | None = None
 
     @abstractmethod

@@ -15,6 +15,7 @@ from renal_assets.imaging.readers.base import Level, Pixels, SlideReader, on_whi
 from renal_assets.imaging.readers.dicom import DicomSeries, inspect_series
 from renal_assets.imaging.readers.jpeg_tiles import JpegTiles
 from renal_assets.imaging.readers.profiles import to_srgb
+from renal_assets.imaging.readers.tiff_contents import require_whole
 
 _SCANNER = (
     *("openslide.vendor", "tiff.Model", "aperio.ScanScope ID", "hamamatsu.NDP.S/N"),
@@ -28,20 +29,18 @@ class OpenSlideReader(SlideReader):
     def __init__(self, path: Path) -> None:
         try:
             _require_own_files(path)
-            self._series = inspect_series(path) if path.is_dir() else DicomSeries(path, frozenset())
+            self._series = inspect_series(path) if path.is_dir() else DicomSeries(_entry(path))
             self._slide = openslide.OpenSlide(self._series.entry)
         except (openslide.OpenSlideError, InvalidDicomError) as error:
             _raise_if_passing(error, path)
-            raise BadInputError(
-                f"The file is damaged, incomplete or not a slide ({error}). Copy it again."
-            ) from error
+            raise BadInputError(_why_refused(path, error)) from error
         self.levels = tuple(
-            Level(*size, downsample)
+            Level(*size, self._series.downsample(size[0], self._slide.dimensions[0], downsample))
             for size, downsample in zip(
                 self._slide.level_dimensions, self._slide.level_downsamples, strict=True
             )
         )
-        stated = self._slide.properties
+        stated, self._downsamples = self._slide.properties, self._slide.level_downsamples
         profile = self._slide.color_profile
         self._to_srgb = to_srgb(profile.tobytes() if profile else None)
         direct = stated["openslide.vendor"] in ("aperio", "generic-tiff")
@@ -66,7 +65,7 @@ class OpenSlideReader(SlideReader):
     def _read_level(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
         if self._jpeg and (pixels := self._jpeg.read(level, x, y, width, height)) is not None:
             return pixels
-        downsample = self.levels[level].downsample
+        downsample = self._downsamples[level]
         corner = round(x * downsample), round(y * downsample)
         try:
             region = self._slide.read_region(corner, level, (width, height))
@@ -95,6 +94,26 @@ class OpenSlideReader(SlideReader):
         self._slide.close()
         if self._jpeg:
             self._jpeg.close()
+
+
+def _entry(path: Path) -> Path:
+    """An MRXS's data lie beside the file, and not beside a link to it."""
+    return path.resolve() if path.suffix.lower() == ".mrxs" else path
+
+
+def _why_refused(path: Path, error: Exception) -> str:
+    export = "Export it as OME-TIFF or SVS."
+    if path.suffix.lower() == ".czi":
+        return (
+            "OpenSlide reads only whole, brightfield CZI files that are not in JPEG XR "
+            f"({error}). {export}"
+        )
+    if path.suffix.lower() == ".mrxs" and not _entry(path).with_suffix("").is_dir():
+        return "An MRXS file needs the folder of the same name beside it. Copy that too."
+    if path.suffix.lower() in (".svs", ".bif", ".scn", ".tif", ".tiff"):
+        require_whole(path)
+        return f"The file is whole, but OpenSlide cannot read this kind of it ({error}). {export}"
+    return f"The file is damaged, incomplete or not a slide ({error}). Copy it again."
 
 
 def _raise_if_passing(error: Exception, path: Path) -> None:

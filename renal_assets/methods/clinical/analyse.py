@@ -13,8 +13,8 @@ from renal_assets.methods.clinical.predictions import predict
 from renal_assets.methods.clinical.records import clinical_tables
 from renal_assets.study.clinical.load import read_clinical
 from renal_assets.study.settings import validated
-from renal_assets.study.sheets import Source, Text
 from renal_assets.study.stains import UNSPECIFIED, stain_name
+from renal_assets.study.table_files import Source, Text
 
 Given: TypeAlias = pd.DataFrame | Path | str
 _KEYS = ["patient_id", "biopsy_id", "stain"]

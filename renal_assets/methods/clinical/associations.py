@@ -22,8 +22,8 @@ from renal_assets.methods.clinical.samples import Samples
 from renal_assets.methods.clinical.survival_curves import curve_rows
 from renal_assets.methods.clinical.times_to_events import declared_events, survival_of
 from renal_assets.methods.scores.outputs import FEATURE
+from renal_assets.results.history import History
 from renal_assets.results.layout import GRADES_METHOD
-from renal_assets.results.locks import LockShelf
 from renal_assets.results.store import Receipt
 from renal_assets.statistics.associations import Analysis, Outcome, named_by
 from renal_assets.statistics.effects import BESIDE
@@ -45,7 +45,7 @@ def associate_scores(state: StudyState, folder: Path) -> Receipt:
         BatchFlags.of(state).flagged,
         standings(state),
     )
-    LockShelf(state.study.root).note_ties(ties(state))
+    History(state.study.root).note_ties(ties(state))
     for table in TEST_TABLES:
         table.save(folder, tables[table.name])
     untested = (p := tables[ASSOCIATIONS.name]["p"]).null_count

@@ -10,6 +10,7 @@ from renal_assets.methods.clinical.enrolment import Biopsies, Key, by_biopsy, en
 from renal_assets.methods.clinical.inputs import (
     biopsies_with_slides,
     flagged_biopsies,
+    held_stains,
     slide_keys,
     why_unscored,
 )
@@ -32,7 +33,10 @@ def enrol_patients(state: StudyState, folder: Path) -> Receipt:
     sites: dict[Key, set[str]] = defaultdict(set)
     for patient, biopsy, stain, site in slide_keys(state):
         sites[patient, biopsy, stain] |= {site} - {""}
-    biopsies = Biopsies(scores, sites, set(flagged_biopsies(state)), dict(why_unscored(state)))
+    held = held_stains(state)
+    unscored = dict(why_unscored(state)) | {key: held[key[2]] for key in scores if key[2] in held}
+    tested = {key: own for key, own in scores.items() if key[2] not in held}
+    biopsies = Biopsies(tested, sites, set(flagged_biopsies(state)), unscored)
     cohort, tables = enrol(data, biopsies, state.study.settings)
     for table in (COHORT, BASELINE, PATIENTS):
         table.save(folder, tables[table.name])

@@ -3,6 +3,7 @@
 import datetime as dt
 from collections import defaultdict
 
+from renal_assets.methods.common.cluster_names import dropped_names
 from renal_assets.methods.scores.quantiles import imported_reference, on_its_scale
 from renal_assets.methods.slides.outputs import scanner_of
 from renal_assets.methods.structures.outputs import NO_CORTEX, UNLIKE_PIECE
@@ -53,6 +54,11 @@ def why_unscored(state: StudyState) -> list[tuple[tuple[str, str, str], str]]:
         elif slide.status != "ok":
             reasons[_key(slide)].add(_BY_STATUS[slide.status])
     return sorted((key, " ".join(sorted(own))) for key, own in reasons.items())
+
+
+def held_stains(state: StudyState) -> dict[str, str]:
+    """Those whose statistics wait, with the reason."""
+    return {stain: reason for stain in state.stains if (reason := dropped_names(state, stain))}
 
 
 def _key(slide: SlideState) -> tuple[str, str, str]:

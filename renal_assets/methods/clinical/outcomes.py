@@ -119,6 +119,8 @@ class Target:
         """Risk scores to compare with as they are. The KFRE is one for a time to an event."""
         built_in = [*KFRE][-1:] if isinstance(self.rule, TimeToEvent) else []
         names = [name for name in built_in if name in self.cohort.columns]
+        if len(clinical := self.ladder.clinical) == 1 and clinical[0].kind == "continuous":
+            names.append(clinical[0].name)  # folds can only blur the order that it gives
         has_ranks = not isinstance(self.known[1], Continuous)
         return self._usable([*names, *self.settings.prediction.risk_scores]) if has_ranks else []
 

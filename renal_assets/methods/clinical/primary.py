@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from renal_assets.features import as_stored, numbers_in
+from renal_assets.results.history import History
 from renal_assets.results.locks import LockShelf
 from renal_assets.statistics.variables import Row
 from renal_assets.steps.state import StudyState
@@ -39,7 +40,7 @@ def ties(state: StudyState) -> dict[str, dict[str, str]]:
         for name, stain in state.stains.items()
         for kind, model_id in stain.model_ids().items()
     }
-    earlier = LockShelf(state.study.root).history().ties
+    earlier = History(state.study.root).analyses().ties
     return {
         key_of(test): today | earlier.get(key_of(test), {})
         for test in state.study.settings.statistics.primary

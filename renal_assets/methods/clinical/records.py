@@ -15,7 +15,7 @@ from renal_assets.methods.clinical.outputs import (
     ClinicalSummary,
     sql_type,
 )
-from renal_assets.results.locks import LockShelf
+from renal_assets.results.history import History
 from renal_assets.results.store import Receipt
 from renal_assets.steps.state import StudyState
 from renal_assets.study.clinical.load import load_clinical
@@ -97,5 +97,5 @@ def load_tables(state: StudyState, folder: Path) -> Receipt:
         table.save(folder, tables[table.name])
     (folder / _RECORDS).write_bytes(_adapter().dump_json(data))
     loaded = [row["variable"] for row in summary.variables if row["n"] + row["n_held"]]
-    LockShelf(state.study.root).note_loaded(loaded)
+    History(state.study.root).note_loaded(loaded)
     return summary.receipt()

@@ -9,6 +9,7 @@ from renal_assets.methods.clinical.association_tables import TEST_TABLES
 from renal_assets.methods.clinical.inputs import (
     biopsies_with_slides,
     flagged_biopsies,
+    held_stains,
     slide_keys,
     slide_origins,
     why_not_external,
@@ -37,8 +38,9 @@ from renal_assets.steps.checks import Check, at_most, none_of
 from renal_assets.steps.declarations import INVENTORY, REFERENCE_COHORT, CohortStep
 from renal_assets.steps.state import StudyState
 from renal_assets.steps.step_list import Method, StepList
+from renal_assets.study.conventions import Conventions
 from renal_assets.study.folder import Study
-from renal_assets.study.sheets import MAX_BYTES
+from renal_assets.study.table_files import MAX_BYTES
 
 if TYPE_CHECKING:
     from renal_assets.methods.clinical import associations, batches, cohort, predictions
@@ -50,7 +52,9 @@ else:
 
 def _reads(state: StudyState) -> object:
     files = [
-        p for p in sorted(state.study.root.iterdir()) if p.stem.lower() in ("clinical", "labs")
+        p
+        for p in sorted(state.study.root.iterdir())
+        if p.name.lower().startswith(("clinical.", "labs."))
     ]
     contents = [(path.name, _content(path)) for path in files if path.is_file()]
     biopsies = biopsies_with_slides(state)
@@ -65,7 +69,9 @@ def _content(path: Path) -> str:
 
 
 def _settings(study: Study) -> dict[str, Any]:
-    return study.settings.model_dump(include={"clinical", "date_order", "statistics", "prediction"})
+    return study.settings.model_dump(
+        include={"clinical", "statistics", "prediction", *Conventions.model_fields}
+    )
 
 
 _READABLE: Check[StudyState] = Check(
@@ -101,7 +107,12 @@ ANALYSIS_COHORT = CohortStep(
     description="Each patient's index biopsy with its scores and values, and who is left out.",
     group="cohort",
     needs=("patient_scores", "clinical_data", "slide_quality"),
-    reads=lambda state: (slide_keys(state), flagged_biopsies(state), why_unscored(state)),
+    reads=lambda state: (
+        slide_keys(state),
+        flagged_biopsies(state),
+        why_unscored(state),
+        held_stains(state),
+    ),
     run=cohort.enrol_patients,
     version=2,
     tables=(COHORT, PATIENTS, BASELINE, CHANGES),

@@ -1,5 +1,6 @@
 """What the user calls the clusters, carried from one model to the next."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 from renal_assets.results.models import ModelCard
@@ -33,3 +34,30 @@ def lineage(cards: Mapping[str, ModelCard], model_id: str) -> list[ModelCard]:
         found.append(cards[model_id])
         model_id = next((link.previous_model_id for link in found[-1].links), "")
     return found
+
+
+def dropped_names(state: StudyState, stain: str) -> str | None:
+    """A notice while names or artefact marks have no match in a new model that has no row yet."""
+    models, named = state.sets.of(stain), state.inventory.names
+    for kind, model_id in state.stains[stain].model_ids().items():
+        earlier = (version.models.get(kind, "") for version in reversed(models.versions.values()))
+        last = next(
+            (id_ for id_ in earlier if id_ in named or (id_ and models.cards[id_].names)), None
+        )
+        if not last or last == model_id or model_id in named or kind in models.pinned:
+            continue
+        before, now = (
+            Counter((own.name, own.artefact) for own in names_of(state, stain, id_).values())
+            for id_ in (last, model_id)
+        )
+        if lost := before - now:
+            titles = ", ".join(
+                f"{name or 'unnamed'}{' (artefact)' * artefact}" for name, artefact in lost
+            )
+            return (
+                f"The {stain} statistics wait, since the new model has no match for: {titles}. "
+                "Look at "
+                f"its examples, and give the model {model_id} a row in names.csv, if only a blank "
+                "one."
+            )
+    return None

@@ -21,7 +21,7 @@ from safetensors import SafetensorError
 from renal_assets.errors import StudyError
 from renal_assets.methods.common.encoder_settings import weights_path
 from renal_assets.networks import hub
-from renal_assets.networks.devices import choose_device
+from renal_assets.networks.devices import choose_device, describe
 from renal_assets.networks.encoder import TileEncoder, input_size
 from renal_assets.networks.loading import Loading, checksum, load_network
 from renal_assets.results.files import write_atomically
@@ -63,6 +63,10 @@ class EncoderSpec:
         with _loading:
             encoder = _encoder(self)
         return encoder.transform(tiles)
+
+    def computed_on(self) -> str:
+        with _loading:
+            return describe(self.device, _encoder(self).runtime)
 
 
 def loading_of(encoder: Encoder) -> Loading:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from renal_assets.features import numbered
-from renal_assets.methods.common.cluster_names import lineage
+from renal_assets.methods.common.cluster_names import dropped_names, lineage
 from renal_assets.results.models import ModelShelf
+from renal_assets.steps.records import computed_on
 from renal_assets.steps.state import StudyState
 from renal_assets.steps.step_list import StepList
 from renal_assets.study.names import Name
@@ -21,6 +22,7 @@ def model_notices(steps: StepList, state: StudyState) -> list[str]:
     for name, stain in state.stains.items():
         notices += [f"{name}: {reason}" for reason in dict.fromkeys(stain.absent.values())]
         notices += [notice for method in steps.methods for notice in method.notices(state, name)]
+        notices += filter(None, [dropped_names(state, name), _fallback(state, name)])
         slides = [slide for slide in state.slides_of(name) if slide.status == "ok"]
         fewest = min((c.n_slides for c in stain.models.values() if c.provisional), default=0)
         pinned = state.sets.of(name).pinned
@@ -35,7 +37,12 @@ def model_notices(steps: StepList, state: StudyState) -> list[str]:
                 continue
             used = set(shelf.load(card.kind, card.model_id).facts["slides"])
             now = {s.digest for s in slides if not step.is_lacking_in(s)}
-            if card.provisional:
+            if card.awaited:
+                notices.append(
+                    f"The {name} models were fitted without {len(card.awaited)} slides that could "
+                    "not be read. They are fitted again, and the scores change, when one can be."
+                )
+            elif card.provisional:
                 notices.append(
                     f"The {name} models are provisional: fitted on {fewest} of the 20 "
                     "slides that freeze them. Scores change when the slides double or reach 20."
@@ -46,6 +53,13 @@ def model_notices(steps: StepList, state: StudyState) -> list[str]:
                     f"{len(used & now)} of today's {len(now)}. `renal refit` would fit them anew."
                 )
     return list(dict.fromkeys([*notices, *_unused_names(steps, state)]))
+
+
+def _fallback(state: StudyState, stain: str) -> str | None:
+    runtimes = {own for slide in state.slides_of(stain) for own in computed_on(slide)}
+    return next(
+        (f"Slides were computed on {own}." for own in sorted(runtimes) if "since" in own), None
+    )
 
 
 def _unused_names(steps: StepList, state: StudyState) -> Iterator[str]:

@@ -38,6 +38,12 @@ def map_blocks(
         release_memory()
 
 
+def ask_a_worker(question: Callable[[], str], scheduler: str) -> str:
+    """On a cluster, the devices are not this machine's."""
+    with _scheduler(scheduler) as chosen:
+        return str(compute(delayed(question)(), scheduler=chosen)[0])
+
+
 def _on_one_core(work: Callable[[int, Any], NDArray[Any]], start: int, items: Any) -> NDArray[Any]:
     if cv2.getNumThreads() > 1:
         with _opening:

@@ -13,11 +13,12 @@ from renal_assets.imaging.crops import TURNS, views
 from renal_assets.imaging.readers import Pixels
 from renal_assets.methods.common.encoder_settings import glomerulus_encoder
 from renal_assets.methods.common.encoders import EncoderSpec, pin_encoder
-from renal_assets.methods.common.pixels import map_blocks
+from renal_assets.methods.common.pixels import ask_a_worker, map_blocks
 from renal_assets.methods.structures.outputs import Structures
 from renal_assets.results.models import Model, ModelShelf
 from renal_assets.results.store import Receipt
 from renal_assets.results.tile_store import open_tiles, rows_of, write_embeddings
+from renal_assets.steps.records import COMPUTED_ON
 from renal_assets.steps.state import SlideState
 from renal_assets.study.folder import Study
 
@@ -73,4 +74,6 @@ def embed_all(slide: SlideState, tuned: str | None = None) -> Any:
 def store_embeddings(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Receipt]:
     embeddings = embed_all(slide)
     write_embeddings(folders["glomerulus_embeddings"], embeddings)
-    return {"glomerulus_embeddings": Receipt(facts={"n_glomeruli": len(embeddings)})}
+    where = ask_a_worker(encoder_of(slide).computed_on, slide.study.settings.compute.scheduler)
+    facts = {"n_glomeruli": len(embeddings), COMPUTED_ON: where}
+    return {"glomerulus_embeddings": Receipt(facts=facts)}

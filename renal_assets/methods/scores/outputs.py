@@ -91,6 +91,7 @@ SLIDES = Table(
         "tissue_mm2": ("DOUBLE", "The area of all tissue, in square millimetres."),
         "blurred_share": ("DOUBLE", "The share of sampled tissue that is out of focus."),
         "drift": ("DOUBLE", "How unlike its models' slides it is. Over 1 is flagged unlike_model."),
+        "computed_on": ("VARCHAR", "The devices and precisions that its networks ran on."),
         "path": ("VARCHAR", "The slide's file, from the study's folder."),
         "tile_store": ("VARCHAR", "The Zarr array of normalized tiles, from the study's folder."),
         "crop_store": ("VARCHAR", "The Zarr array of normalized glomeruli, likewise."),

@@ -11,7 +11,7 @@ from renal_assets.methods.structures.outputs import Region, Structures
 from renal_assets.methods.words.outputs import TileCounts, WordCounts
 from renal_assets.results.store import Receipt
 from renal_assets.steps.declarations import REFERENCE_COHORT
-from renal_assets.steps.records import drift_of
+from renal_assets.steps.records import computed_on, drift_of
 from renal_assets.steps.state import StudyState
 from renal_assets.steps.step_list import StepList
 
@@ -35,6 +35,7 @@ def slide_rows(steps: StepList, state: StudyState) -> list[dict[str, Any]]:
         row = slide.entry.details.model_dump(exclude={"exclude", "awaits_row"})
         row |= {"slide_id": name, "path": slide.entry.path, "status": slide.status}
         row |= {"error": slide.error, "drift": drift_of(slide)}
+        row["computed_on"] = "; ".join(computed_on(slide)) or None
         row["flags"] = ", ".join(slide.flags + [f for f in flagged if name in flagged[f]]) or None
         if scan := Scan.if_any(slide):
             row |= scan.model_dump(include={"mpp", "tissue_mm2", "blurred_share"})
@@ -67,7 +68,7 @@ def model_rows(state: StudyState) -> list[dict[str, Any]]:
             extra |= {
                 key: card.metrics.get(key) for key in ("seed_ari", "resample_ari", "slide_ami")
             }
-            rows.append(card.model_dump(exclude={"links", "names", "format"}) | extra)
+            rows.append(card.model_dump(exclude={"links", "names", "format", "awaited"}) | extra)
     return rows
 
 

@@ -37,6 +37,7 @@ class Scan(Colours):
     from_nanometres: tuple[float, ...] | None = None
     stated_mpp: float | None = None
     damaged_share: float = 0
+    orientation: int = 1
 
     @classmethod
     def if_any(cls, owner: SlideState | StudyState) -> Self | None:

@@ -17,7 +17,6 @@ from renal_assets.imaging import (
 from renal_assets.imaging.damage import damaged_share
 from renal_assets.imaging.readers import (
     Box,
-    SlideReader,
     believable,
     open_slide,
     read_picture,
@@ -25,21 +24,13 @@ from renal_assets.imaging.readers import (
 )
 from renal_assets.methods.slides.colours import colours_of
 from renal_assets.methods.slides.outputs import LOOKS, MASK, NO_TISSUE, SECTIONS, Scan
+from renal_assets.methods.slides.placement import area_to_ignore
 from renal_assets.results.layout import THUMBNAIL
 from renal_assets.results.store import Receipt
-from renal_assets.steps.inventory import annotation_path, crop_paths
+from renal_assets.steps.inventory import crop_paths
 from renal_assets.steps.state import SlideState
-from renal_assets.study.annotations.outlines import Outlines, read_outlines
 
 _COLOUR_CROPS = 200
-
-
-def outlines_of(slide: SlideState, frame: Scan | SlideReader | None = None) -> Outlines:
-    """The slide's annotations in level-0 pixels."""
-    frame = frame or Scan.of(slide)
-    classes = slide.entry.annotation.classes if slide.entry.annotation else {}
-    outlines = read_outlines(annotation_path(slide.study, slide.entry), classes)
-    return outlines.placed(frame.bounds, frame.from_nanometres)
 
 
 def mask_of(slide: SlideState) -> overview.SlideMask:
@@ -73,7 +64,7 @@ def scan_slide(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Rece
         mask = overview.SlideMask(found.labels, reader.bounds)
         lost = sum(width * height for *_, width, height in holes) / mask.scale.prod()
         damaged = damaged_share(lost, lost + (mask.labels == tissue.TISSUE).sum())
-        if (ignored := outlines_of(slide, reader).area("ignore")) is not None:
+        if (ignored := area_to_ignore(slide, reader)) is not None:
             mask = mask.without(ignored)
         patches = overview.sample_patches(reader, mask)
     mask.save(folder / MASK)
@@ -96,6 +87,7 @@ def scan_slide(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Rece
         tissue_mm2=float((mask.labels == tissue.TISSUE).sum()) * mask_mpp**2 / 1e6,
         blurred_share=focus.blurred_share(overview.coarsened(patches, focus.FOCUS_MPP)),
         scanner=reader.scanner,
+        orientation=reader.orientation,
         from_nanometres=reader.from_nanometres,
         stated_mpp=stated[0] if (stated := reader.stated_mpp) and believable(stated) else None,
         damaged_share=damaged,

@@ -11,7 +11,8 @@ from renal_assets.imaging.odd_pieces import widest_difference
 from renal_assets.imaging.overview import SlideMask
 from renal_assets.imaging.tissue import white_balanced
 from renal_assets.methods.slides.outputs import Scan
-from renal_assets.methods.slides.scan import mask_of, outlines_of, sections_of
+from renal_assets.methods.slides.placement import outlines_of
+from renal_assets.methods.slides.scan import mask_of, sections_of
 from renal_assets.methods.structures.format_1 import cortex_about_glomeruli
 from renal_assets.methods.structures.outputs import (
     GLOMERULI,

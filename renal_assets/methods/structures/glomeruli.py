@@ -19,7 +19,8 @@ from renal_assets.imaging.polygons import parts_of
 from renal_assets.imaging.readers import open_slide
 from renal_assets.imaging.segmentation import Shapes
 from renal_assets.methods.slides.outputs import Scan
-from renal_assets.methods.slides.scan import mask_of, outlines_of, sections_of
+from renal_assets.methods.slides.placement import outlines_of, require_origin
+from renal_assets.methods.slides.scan import mask_of, sections_of
 from renal_assets.methods.structures.outputs import GLOMERULI, OUTLINES_LEFT_OUT, Structures
 from renal_assets.methods.structures.shapes import (
     compartments_of,
@@ -108,6 +109,7 @@ def _other_structures(outlines: Outlines, found: Shapes) -> Shapes:
 def _from_outlines(slide: SlideState, folder: Path) -> tuple[list[Row], list[Row], dict[str, int]]:
     scan, outlines = slide.result("slide_scan"), outlines_of(slide)
     mask, found = mask_of(slide), read_shapes(slide.result("segmentation"))
+    require_origin(slide, mask)
     marked, added, counts = _glomeruli(slide, outlines, found, mask)
     marked, added = _with_damage_marked(slide, marked), _with_damage_marked(slide, added)
     write_shapes(folder, _other_structures(outlines, found))

@@ -25,17 +25,19 @@ from renal_assets.imaging.damage import damaged_share
 from renal_assets.imaging.segmentation import Segmentation, Shapes
 from renal_assets.imaging.tissue_map import Find, TissueMap
 from renal_assets.methods.common.encoders import device_for
-from renal_assets.methods.common.pixels import map_blocks, shared_slide
+from renal_assets.methods.common.pixels import ask_a_worker, map_blocks, shared_slide
 from renal_assets.methods.slides.outputs import Colours, Scan
 from renal_assets.methods.slides.scan import mask_of
 from renal_assets.methods.structures.outputs import Finds
 from renal_assets.methods.structures.shapes import write_shapes
 from renal_assets.networks.deeplab import DeepLab
+from renal_assets.networks.devices import describe
 from renal_assets.networks.pixel_classifier import PixelClassifier
 from renal_assets.networks.tissue_network import TissueNetwork
 from renal_assets.results.fingerprints import file_digest
 from renal_assets.results.models import Model, read_model
 from renal_assets.results.store import Receipt
+from renal_assets.steps.records import COMPUTED_ON
 from renal_assets.steps.state import SlideFile, SlideState
 from renal_assets.study.folder import Study
 
@@ -146,4 +148,8 @@ def segment_slide(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, R
     write_shapes(folders["segmentation"], found.shapes, found.confidences)
     receipt = Finds(classes=facts.get("classes", []), damaged_share=damaged).receipt()
     receipt.facts |= {f"n_found {n}": len(found.shapes[n]) for n in STRUCTURES if n in found.shapes}
+    compute = slide.study.settings.compute
+    receipt.facts[COMPUTED_ON] = ask_a_worker(
+        functools.partial(describe, compute.device), compute.scheduler
+    )
     return {"segmentation": receipt}

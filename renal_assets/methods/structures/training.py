@@ -17,7 +17,7 @@ import safetensors.numpy
 import shapely
 import torch
 
-from renal_assets.errors import BadInputError, NothingToFitError
+from renal_assets.errors import BadInputError, NothingToFitError, StudyError
 from renal_assets.imaging import classes
 from renal_assets.imaging.agreement import agreement_of, tally
 from renal_assets.imaging.overview import SlideMask
@@ -25,7 +25,8 @@ from renal_assets.imaging.training_slides import COMPLETE, IGNORE, TrainingSet, 
 from renal_assets.methods.common.encoders import all_cores, network_for
 from renal_assets.methods.common.pixels import shared_slide
 from renal_assets.methods.slides.outputs import Colours, Scan
-from renal_assets.methods.slides.scan import mask_of, outlines_of
+from renal_assets.methods.slides.placement import outlines_of
+from renal_assets.methods.slides.scan import mask_of
 from renal_assets.methods.structures.segmenter import (
     TISSUE_PREFIX,
     TISSUE_SIZES,
@@ -38,6 +39,7 @@ from renal_assets.networks.pixel_training import Batch, train
 from renal_assets.networks.tissue_network import TissueNetwork
 from renal_assets.results.fingerprints import fingerprint
 from renal_assets.results.models import Model
+from renal_assets.steps.inventory import published_inventory
 from renal_assets.steps.state import SlideState
 from renal_assets.study.folder import Study
 from renal_assets.study.identifiers import IdMatcher
@@ -121,6 +123,15 @@ def _split(slides: list[_Annotated], study: Study) -> tuple[list[_Annotated], li
     """A fifth of the patients is held out, or those that the settings name."""
     owners = [one.state.entry.details.patient_id or one.state.slide_id for one in slides]
     patients, named = list(dict.fromkeys(owners)), study.settings.segmenter.test_patients
+    inventory = published_inventory(study)
+    known = IdMatcher(
+        e.details.patient_id or name for name, e in (inventory.slides if inventory else {}).items()
+    )
+    for number, patient in enumerate(named, start=1):
+        if not known.match(patient):
+            raise StudyError(
+                f"study.toml: number {number} of test_patients is no patient of this study."
+            )
     tested = {IdMatcher(patients).match(patient) for patient in named} - {None}
     if not tested:
         count = min(len(patients) - 1, max(1, round(len(patients) / 5)))

@@ -15,7 +15,7 @@ from renal_assets.imaging.damage import damaged_share
 from renal_assets.imaging.overview import TileGrid
 from renal_assets.methods.common.encoder_settings import has_backbone
 from renal_assets.methods.common.encoders import TUNED, EncoderSpec, pin_encoder
-from renal_assets.methods.common.pixels import map_blocks
+from renal_assets.methods.common.pixels import ask_a_worker, map_blocks
 from renal_assets.methods.words.outputs import GRID, TileCounts
 from renal_assets.methods.words.tiles import (
     TileSource,
@@ -27,6 +27,7 @@ from renal_assets.methods.words.tiles import (
 from renal_assets.results.models import Model
 from renal_assets.results.store import Receipt
 from renal_assets.results.tile_store import create_tiles, open_tiles, store_tiles, write_embeddings
+from renal_assets.steps.records import COMPUTED_ON
 from renal_assets.steps.state import SlideState
 from renal_assets.study.folder import Study
 
@@ -61,7 +62,8 @@ def store_and_embed(slide: SlideState, folders: Mapping[str, Path]) -> dict[str,
     if encoder:
         write_embeddings(folders["tile_embeddings"], embeddings)
         facts = {"n_tiles": len(grid), "n_features": embeddings.shape[1]}
-        receipts["tile_embeddings"] = Receipt(facts=facts)
+        where = ask_a_worker(encoder.computed_on, settings.compute.scheduler)
+        receipts["tile_embeddings"] = Receipt(facts=facts | {COMPUTED_ON: where})
     return receipts
 
 

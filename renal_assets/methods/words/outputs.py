@@ -3,6 +3,7 @@
 from renal_assets.results.tables import Table
 from renal_assets.steps.records import ClusterSums, Record
 
+_MAX_UPSAMPLING = 1.1
 GRID = "grid.npz"
 BLOCKS = "blocks.npz"
 TILES = Table(
@@ -37,3 +38,13 @@ class TileCounts(Record):
 
 class WordCounts(ClusterSums):
     asset = "tile_words"
+
+
+def why_too_coarse(mpp: float, wanted: float) -> str | None:
+    if mpp <= wanted * _MAX_UPSAMPLING:
+        return None
+    return (
+        f"The slide has {mpp:.3g} µm per pixel, coarser than the {wanted:g} that the tiles ask "
+        "for. "
+        "Raise [tiles] mpp in study.toml, or correct the mpp column of slides.csv."
+    )

@@ -15,13 +15,11 @@ from renal_assets.methods.common.pixels import close_slides, shared_slide
 from renal_assets.methods.slides.colours import Normalizer, normalizer_for
 from renal_assets.methods.slides.scan import mask_of
 from renal_assets.methods.structures.shapes import cortex_of
-from renal_assets.methods.words.outputs import GRID, TileCounts
+from renal_assets.methods.words.outputs import GRID, TileCounts, why_too_coarse
 from renal_assets.results.layout import BEFORE_AND_AFTER
 from renal_assets.results.tile_store import open_tiles, rows_of
 from renal_assets.steps.inventory import is_unchanged
 from renal_assets.steps.state import SlideFile, SlideState
-
-_MAX_UPSAMPLING = 1.1
 
 
 @dataclass(frozen=True)
@@ -49,12 +47,8 @@ class TileSource:
 def tile_grid(slide: SlideState) -> TileGrid:
     tiles = slide.study.settings.tiles
     with open_slide(slide.file.path, slide.file.mpp) as reader:
-        if max(reader.mpp) > tiles.mpp * _MAX_UPSAMPLING:
-            raise BadInputError(
-                f"The slide has {max(reader.mpp):.3g} µm per pixel, coarser than the {tiles.mpp:g} "
-                "that the tiles ask for. Raise [tiles] mpp in study.toml, or correct the mpp "
-                "column of slides.csv."
-            )
+        if cause := why_too_coarse(max(reader.mpp), tiles.mpp):
+            raise BadInputError(cause)
         extent = reader.extent(tiles.size, tiles.mpp)
     grid = mask_of(slide).grid(*extent, tiles.min_tissue)
     if not len(grid):

@@ -15,9 +15,10 @@ _NAMES = {
     "complete": "complete|fully annotated",
     "sclerosed_glomerulus": "gsg|(global(ly)? )?(sclero[st](ed|ic)|obsolescent) glom\\w*"
     "|glom\\w* (global(ly)? )?sclero[st](ed|ic|is)|global (glomerulo)?sclerosis",
-    "glomerulus": "((open|normal|healthy|non ?sclero\\w+|segmental\\w*( sclero\\w+)?|crescentic) )?"
+    "glomerulus": "((open|normal|healthy|non ?(global(ly)? )?sclero\\w+|segmental\\w*( "
+    "sclero\\w+)?|crescentic) )?"
     "(gloms?|glomerul(us|i|e|es|o|os)|糸球体)( (open|normal|healthy))?",
-    "arteriole": "arterioles?|artery|arteries|vessels?",
+    "arteriole": "arterioles?|artery|arteries( (and )?arterioles)?|vessels?",
     "interstitium": "interstitium|stroma",
     "tubule": "((proximal|distal) )?tubules?",
     "other": "other",

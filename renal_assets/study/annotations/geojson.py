@@ -50,7 +50,7 @@ def _constant(_name: str) -> None:
 
 
 def _features(document: Any) -> Iterator[dict[str, Any]]:
-    """QuPath writes a collection, a bare list or a single feature."""
+    """QuPath writes a collection, a bare list or a single feature, and may nest objects in it."""
     if isinstance(document, list):
         for item in document:
             yield from _features(item)
@@ -58,6 +58,7 @@ def _features(document: Any) -> Iterator[dict[str, Any]]:
         yield from _features(document["features"])
     else:
         yield document if document["type"].lower() == "feature" else {"geometry": document}
+        yield from _features((document.get("properties") or {}).get("childObjects") or [])
 
 
 def _label(properties: dict[str, Any]) -> str:

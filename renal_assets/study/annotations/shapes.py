@@ -23,6 +23,16 @@ class Shape:
     geometry: shapely.Geometry
 
 
+@dataclass(frozen=True)
+class Drawing:
+    """A file's shapes. `mpp` is the pixel size of the image that it says they were drawn on."""
+
+    shapes: list[Shape]
+    frame: Frame = "scanned_area"
+    mpp: float | None = None
+    is_imagescope: bool = False
+
+
 def finite(text: str) -> float:
     """Mending an outline would quietly drop a vertex that is NaN."""
     if not math.isfinite(value := float(text)):

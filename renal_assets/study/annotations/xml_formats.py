@@ -1,4 +1,4 @@
-"""The XML of NDP.view, ImageScope and ASAP."""
+"""The XML of NDP.view, ImageScope, HALO and ASAP."""
 
 import re
 from collections.abc import Iterator
@@ -7,19 +7,24 @@ from xml.etree.ElementTree import Element
 import shapely
 from defusedxml import DefusedXmlException, ElementTree
 
-from renal_assets.study.annotations.shapes import Frame, Shape, ellipse, enclosed, finite
+from renal_assets.study.annotations.shapes import Drawing, Shape, ellipse, enclosed, finite
+
+_HALO_TYPES = {"Rectangle": "1", "Ellipse": "2", "Ruler": "4", "Pin": "5"}
 
 
-def read_xml(data: bytes) -> tuple[list[Shape], Frame]:
+def read_xml(data: bytes) -> Drawing:
     try:
         root = ElementTree.fromstring(data)
     except DefusedXmlException as error:
         raise ValueError("it declares XML entities") from error
     if root.tag == "annotations":
-        return list(_ndp_view(root)), "nanometres"
-    if root.tag not in ("Annotations", "ASAP_Annotations"):
-        raise ValueError("it is not from NDP.view, ImageScope or ASAP")
-    return list(_imagescope(root) if root.tag == "Annotations" else _asap(root)), "slide"
+        return Drawing(list(_ndp_view(root)), "nanometres")
+    if root.tag == "ASAP_Annotations":
+        return Drawing(list(_asap(root)), "slide")
+    if root.tag != "Annotations":
+        raise ValueError("it is not from NDP.view, ImageScope, HALO or ASAP")
+    mpp = _number(root.get("MicronsPerPixel") or "0") or None
+    return Drawing(list(_imagescope(root)), "slide", mpp, is_imagescope=True)
 
 
 def _ndp_view(root: Element) -> Iterator[Shape]:
@@ -41,10 +46,18 @@ def _ndp_view(root: Element) -> Iterator[Shape]:
 
 
 def _imagescope(root: Element) -> Iterator[Shape]:
-    for layer in root.findall("Annotation"):
-        drawn, holes = [], []
+    layers = root.findall("Annotation")
+    are_numbered = sum(not layer.get("Name") for layer in layers) > 1
+    for number, layer in enumerate(layers, start=1):
+        drawn, holes, names = [], [], [layer.get("Name", "")]
+        if are_numbered and not names[0]:
+            names = [f"Layer {layer.get('Id', number)}", layer.get("Id", "")]
         for region in layer.iter("Region"):
-            points, kind = _points(region, "Vertex"), region.get("Type", "0")
+            points, kind = (
+                _points(region, "Vertex") or _points(region, "V"),
+                region.get("Type", "0"),
+            )
+            kind = _HALO_TYPES.get(kind, kind)
             if kind in ("1", "2") and len(points) == 2:
                 (left, top), (right, bottom) = points
                 centre = (left + right) / 2, (top + bottom) / 2
@@ -57,13 +70,16 @@ def _imagescope(root: Element) -> Iterator[Shape]:
             if region.get("NegativeROA") == "1":
                 holes.append(geometry)
             else:
-                drawn.append(Shape((region.get("Text", ""), layer.get("Name", "")), geometry))
-        cut = shapely.union_all(holes)
-        for own in drawn:
+                drawn.append(Shape((region.get("Text", ""), *names), geometry))
+        tree = shapely.STRtree(holes)
+        for own in drawn:  # an island in a hole is not cut by it
+            cuts = [
+                holes[i]
+                for i in tree.query(own.geometry, "intersects")
+                if not holes[i].covers(own.geometry)
+            ]
             yield (
-                Shape(own.labels, own.geometry.difference(cut))
-                if cut.intersects(own.geometry)
-                else own
+                Shape(own.labels, own.geometry.difference(shapely.union_all(cuts))) if cuts else own
             )
 
 

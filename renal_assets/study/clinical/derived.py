@@ -84,6 +84,10 @@ class DerivedColumns:
                 raise MissingError(record.gaps.get("labs", "No lab value within baseline_days."))
             return (point[1],)
 
+        if self._settings.egfr_equation == 2009 and "race" not in self._given:
+            self._data.notices.append(
+                "There is no column race, so CKD-EPI 2009 takes nobody as Black."
+            )
         if "egfr" in self._given:
             self._counts[
                 "there is a creatinine but no eGFR; a given eGFR column is not filled in."

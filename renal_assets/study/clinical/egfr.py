@@ -10,9 +10,11 @@ from renal_assets.statistics.kidney_function import YEAR_DAYS, Point, ckd_epi, n
 from renal_assets.study.analysis_settings import Clinical
 from renal_assets.study.clinical.labs import Labs
 from renal_assets.study.clinical.records import Column, HeldError, MissingError, Record
+from renal_assets.study.clinical.staples import SEX_CODES
 
-_BLACK = re.compile(r"(?<![a-z])(black|african.american)")
-_NEGATED = re.compile(r"(?<![a-z])(non|not|no)[ _-]?(black|african)")
+_SAME_DAY_FOLD = 3
+_BLACK = re.compile(r"(?<![a-z])(black|afro|african.(american|caribbean)|^african$)")
+_NEGATED = re.compile(r"(?<![a-z])(non|not|no)[ _-]?(black|afr)")
 
 
 class EgfrValues:
@@ -46,10 +48,13 @@ class EgfrValues:
         if age is None or sex is None:
             raise MissingError("CKD-EPI needs the age and the sex.")
         if not {"female", "male"} <= set(self.given["sex"].levels):
-            raise HeldError(f"{self.given['sex'].source}: eGFR needs male or female, not codes.")
+            raise HeldError(f"{self.given['sex'].source}: eGFR needs male or female. {SEX_CODES}")
         race = (record.get("race") or "").casefold() if equation == 2009 else ""
         if 0 < len(race) <= 2:
-            raise HeldError(f"{self.given['race'].source}: CKD-EPI 2009 needs words, not codes.")
+            raise HeldError(
+                f"{self.given['race'].source}: CKD-EPI 2009 needs words. Set codes.race under "
+                "[clinical] in study.toml."
+            )
         black = bool(_BLACK.search(race) and not _NEGATED.search(race))
         egfr = ckd_epi(creatinine, age + day / YEAR_DAYS, sex == "female", equation, black)
         if egfr is None or sex not in ("female", "male"):
@@ -94,7 +99,14 @@ class EgfrValues:
 
     def _point(self, record: Record, day: float, rows: list[Record]) -> Point | None:
         """Values of one day are averaged."""
-        value = fmean([row.get("value") for row in rows])
+        value = fmean(values := [row.get("value") for row in rows])
+        if max(values) > _SAME_DAY_FOLD * min(values) and "labs" not in self.settings.confirmed:
+            raise HeldError(
+                f"{rows[0].where}: the values of this day differ over {_SAME_DAY_FOLD}-fold, as "
+                "those "
+                "of two tests or units would. Under [clinical] in study.toml, pick the rows with "
+                'lab_rows, or if they are right, set confirmed = ["labs"].'
+            )
         is_egfr = self._labs and self._labs.measure == "egfr"
         return (day, value) if is_egfr else self._converted(record, day, value)
 

@@ -1,14 +1,17 @@
-"""Which column is which, and in what unit."""
+"""Which column is which."""
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from renal_assets.errors import BadInputError
-from renal_assets.statistics.kidney_function import UMOL_PER_MG_DL
 from renal_assets.study.analysis_settings import DAYS
 from renal_assets.study.clinical.records import variable_name
-from renal_assets.study.sheets import Sheet, Source, read_sheet
+from renal_assets.study.clinical.units import UNITS, letters, unit_in
+from renal_assets.study.conventions import Conventions
+from renal_assets.study.sheets import Sheet, read_sheet
 from renal_assets.study.slide_list import HEADERS
+from renal_assets.study.table_files import Source
 
 MAX_COLUMNS = 500
 GRADES = ("mest_m", "mest_e", "mest_s", "mest_t", "mest_c")
@@ -20,20 +23,11 @@ _FAILURES = {
 _BASELINE = "(?:baseline|biopsy)?(?:{})(?:atbiopsy|baseline|atbaseline)?"
 _EGFR = "egfr|egfrckdepi(?:2009|2021)?"
 _PROTEIN = "urineprotein|urinaryprotein|proteinuria|24hurineprotein|uprot"
-_CREATININE = _BASELINE.format("(?:serum|plasma|s)?(?:creatinine?|creat|crea|cre|cr)|kreatinin")
-_PER_GRAM = {"gg": 1.0, "ggcr": 1.0, "mgmg": 1.0, "mgg": 1e-3, "mggcr": 1e-3, "mgmmol": 0.00884}
-_EGFR_UNITS = dict.fromkeys(("mlmin173m2", "mlmin173", "mlminper173m2"), 1.0)
-
-UNITS: dict[str, dict[str, float]] = {
-    "age": dict.fromkeys(("years", "year", "yrs", "yr", "y"), 1.0),
-    "creatinine": {"mgdl": 1.0, "umoll": 1 / UMOL_PER_MG_DL, "micromoll": 1 / UMOL_PER_MG_DL},
-    "egfr": _EGFR_UNITS,
-    "egfr_one_year": _EGFR_UNITS,
-    "urine_protein": {"gday": 1.0, "gd": 1.0, "g24h": 1.0, "mgday": 1e-3, "mg24h": 1e-3},
-    "upcr": _PER_GRAM,
-    "uacr": {unit: 1000 * factor for unit, factor in _PER_GRAM.items()} | {"ugmg": 1.0},
-}
-"""By role and unit, the factor that gives years, mg/dL, g/day, g/g or, for albumin, mg/g."""
+_CREATININE = _BASELINE.format(
+    "(?:serum|plasma|blood|s|p)?(?:creatinine?|creat|crea|cre)(?:serum|plasma|blood|ser|serpl|level)?|s?cr|serumcr|kreatinin"
+)
+_PER_GRAM = UNITS["upcr"]
+PATIENT_HEADERS = (*HEADERS["patient_id"], "record_id")
 
 _PATIENT = "patient(?:id)?|subjectid|participantid"
 CLINICAL = {
@@ -71,49 +65,62 @@ LABS = {
         for unit in DAYS
     },
     "creatinine": _CREATININE,
-    "egfr": f"{_EGFR}|gfr",
+    "egfr": f"{_EGFR}|gfr|estimatedgfr",
+    "test": "(?:lab)?(?:test|analyte|component|parameter|assay|item)(?:name|code)?|labname",
+    "result": "(?:lab|test|result|numeric)?(?:result|value)(?:num)?",
+    "unit": "(?:lab|test|result|value)?(?:units?|uom)",
+    "specimen": "(?:specimen|fluid|material)(?:type|source)?|sampletype",
 }
 
 
+@dataclass(frozen=True)
+class Roles:
+    """The header of each role that a sheet has. `doubts` are the questions on some of them."""
+
+    headers: dict[str, str]
+    doubts: dict[str, str]
+
+
 def read_with_roles(
-    source: Source, spellings: Mapping[str, str], named: Mapping[str, str]
-) -> tuple[Sheet, dict[str, str]]:
-    """The sheet, and the header of each role that it has. A role `named` "" has none."""
-    ids = [named["patient_id"]] if named.get("patient_id") else HEADERS["patient_id"]
+    source: Source, spellings: Mapping[str, str], named: Mapping[str, str], conventions: Conventions
+) -> tuple[Sheet, Roles]:
+    """A role that is `named` "" has no column."""
+    ids = [named["patient_id"]] if named.get("patient_id") else PATIENT_HEADERS
+    setting = "lab_columns" if spellings is LABS else "columns"
     try:
-        sheet = read_sheet(source, ids)
+        sheet = read_sheet(source, ids, conventions)
     except BadInputError as error:
         if "no column headed" not in str(error):
             raise
-        raise BadInputError(
-            f"{error} Rename it, or name it in [clinical] in study.toml."
-        ) from error
+        fix = f'Rename it, or set {setting}.patient_id = "HEADER" under [clinical] in study.toml.'
+        raise BadInputError(f"{error} {fix}") from error
     if len(sheet.columns) > MAX_COLUMNS:
         raise BadInputError(f"{sheet.name} is over the limit of {MAX_COLUMNS} columns.")
-    roles = {"patient_id": sheet.find(ids) or ""}
+    roles, doubts = {"patient_id": sheet.find(ids) or ""}, {}
     for role, typed in named.items():
         if typed:
             roles[role] = sheet.find([typed]) or ""
             if not roles[role]:
                 raise BadInputError(f"{sheet.name} has no column {typed}, which study.toml names.")
-    keys = {header: _key(header) for header in sheet.columns}
-    if set("mest") <= set(keys.values()):
-        spellings = {**spellings, **{grade: f"{grade[-1]}" for grade in GRADES}}
+    keys = set(map(letters, sheet.columns))
+    if spellings is CLINICAL:
+        spellings = {**spellings, **{grade: grade[-1] for grade in GRADES if set("mest") <= keys}}
+        spellings["race"] = "race" if "race" in keys else "(?:race)?ethnicity|ethnicgroup"
     for role, spelling in spellings.items():
-        pattern = re.compile(f"(?:{spelling})(?:{'|'.join(UNITS.get(role, ()))})?")
-        free = [h for h, key in keys.items() if pattern.fullmatch(key) and h not in roles.values()]
+        free = [h for h in sheet.columns if is_spelt(h, role, spelling) and h not in roles.values()]
         if free and role not in named and role not in roles:
             roles[role] = next((h for h in free if variable_name(h) == role), free[0])
-    return sheet, roles
+            if len({tuple(sheet.columns[h]) for h in free if any(sheet.columns[h])}) > 1:
+                doubts[role] = (
+                    f"The columns {' and '.join(free)} could each be the {role}. Say which under "
+                    f'[clinical] in study.toml, as in {setting}.{role} = "{free[0]}".'
+                )
+    for role in {"patient_id", "biopsy_id"} & roles.keys():
+        sheet.require_whole_ids(roles[role])
+    return sheet, Roles(roles, doubts)
 
 
-def unit_factor(role: str, header: str) -> float | None:
-    """The factor to the role's own unit, if the header states a unit."""
-    units = UNITS.get(role, {})
-    stated = [unit for unit in units if _key(header).endswith(unit)]
-    # "mg/g" ends in both mgg and gg.
-    return units[max(stated, key=len)] if stated else None
-
-
-def _key(header: str) -> str:
-    return variable_name(header).replace("_", "")
+def is_spelt(text: str, role: str, spelling: str) -> bool:
+    """With a unit of that role, or with any other in brackets."""
+    unit = unit_in(text, role) if role in UNITS else None
+    return bool(re.fullmatch(f"(?:{spelling})(?:{re.escape(unit or '')})?", letters(text)))

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,18 +15,48 @@ from renal_assets.study.cells import (
     is_missing,
     looks_like_date,
     number_parser,
+    parse_dates,
     parse_each,
+    parse_numbers,
 )
 from renal_assets.study.clinical.records import ColumnKind
-from renal_assets.study.settings import DateOrder
 from renal_assets.study.sheets import Sheet
 
 _MAX_LEVELS = 12
 _NUMBER = re.compile(r"[+\-\N{MINUS SIGN}]?[.,]?\d[\d.,' \u2019]*(e[+-]?\d+)? ?%?", re.IGNORECASE)
 _LIMIT = re.compile(r"[<>≤≥]=? ?[\d.,]+ ?%?")
 _BIN = re.compile(r"(?:(?:ckd|stage|grade|class|g|a) ?)*([<≤]?)[>≥=]* ?(\d+(?:\.\d+)?)")
-_IDENTIFIER = re.compile(r"(^|_)(id|mrn|name|notes?|comments?|accession)$")
-_MISSING_CODES = {999, 9999, 99999, -9, -99, -999, -9999}
+_IDENTIFIER = re.compile(
+    r"(.*_)?(id|mrn|name|notes?|comments?|accession|ssn|initials|address|e_?mail|(tele)?phone|dob)"
+    r"|(sur|fore|first|last|full|given|family|patient)name|redcap_.*|(zip|post|postal)(_?code)?"
+    r"|.*(record|hospital|chart|nhs|chi|insurance|security|case|patient|study|unit|phone|mrn|accession"
+    r"|pathology|subject|biopsy)_?(no|nr|num|number)|(date_of_)?birth_?(date|day)?|氏名|姓名"
+)
+_MISSING_CODES = {
+    77,
+    88,
+    97,
+    98,
+    99,
+    888,
+    998,
+    999,
+    8888,
+    9999,
+    99999,
+    -8,
+    -9,
+    -88,
+    -99,
+    -999,
+    -9999,
+}
+_CODES_AMONG_GRADES = {-1, 7, 8, 9}
+_REDCAP_CODES = {"NI", "INV", "NAV"}
+_MAY_BE_MISSING = (
+    "This looks like a code for a missing value. Under [clinical] in study.toml, set "
+    'missing."{0}" = [CODE], or if it is a true value, confirmed = ["{0}"].'
+)
 _SCALES = (
     ("none", "absent", "normal", "minimal", "mild", "moderate", "marked", "severe"),
     ("low", "medium", "intermediate", "high"),
@@ -52,11 +82,14 @@ class Reading:
 class ColumnReader:
     """Reads the columns of one sheet, whose decimal mark and order of dates they share."""
 
-    def __init__(self, sheet: Sheet, date_order: DateOrder | None) -> None:
-        self.sheet = sheet
-        self.number = number_parser(sheet)
+    def __init__(self, sheet: Sheet, confirmed: Collection[str | None]) -> None:
+        """`confirmed` are the headers whose unlikely values are true."""
+        self.sheet, self.confirmed, self.number = sheet, confirmed, number_parser(sheet)
         dates = {c for cells in sheet.columns.values() for c in set(cells) if looks_like_date(c)}
-        self.date = date_parser_for(list(dates), date_order)
+        self._date = date_parser_for(list(dates), sheet.conventions.date_order)
+
+    def dates(self, header: str) -> Reading:
+        return Reading("date", parse_dates(self.sheet.columns[header], self._date, self.sheet))
 
     def infer(self, header: str, name: str) -> Reading:
         cells = self.sheet.columns[header]
@@ -65,20 +98,21 @@ class ColumnReader:
         def mostly(test: Callable[[str], object]) -> bool:
             return 2 * sum(n for cell, n in filled.items() if test(cell)) > filled.total()
 
-        if not filled or _IDENTIFIER.search(name):
+        if not filled or _IDENTIFIER.fullmatch(name) or (name and _are_serial_numbers(filled)):
             return Reading("text", parse_each(cells, str))
         if mostly(looks_like_date):
-            return Reading("date", parse_each(cells, self.date))
+            return self.dates(header)
         spelt = [plain_text(cell) for cell in filled]
         graded = (_GRADES.keys() | _POSITIVE).intersection(spelt)
         if mostly(lambda c: plain_text(c) in graded) and not all(map(_NUMBER.fullmatch, graded)):
             return _dipstick(cells, set(spelt))
         if any(
-            plain_text(c) in ("yes", "no", "y", "n", "true", "false") for c in filled
+            plain_text(c) in ("yes", "no", "y", "n", "true", "false", "checked", "unchecked")
+            for c in filled
         ) and mostly(lambda cell: not parse_each([cell], _yes_or_no).problems):
             return Reading("binary", parse_each(cells, _yes_or_no), ("no", "yes"))
         if any(map(_NUMBER.fullmatch, spelt)) and mostly(_is_numeric):
-            return self._numbers(cells)
+            return self._numbers(header)
         found = self.categories(header)
         if len(found.levels) > _MAX_LEVELS or len(found.levels) > max(4, filled.total() / 2):
             return Reading("text", parse_each(cells, str))
@@ -90,7 +124,7 @@ class ColumnReader:
         if kind == "text":
             return Reading(kind, parse_each(cells, str))
         if kind == "continuous":
-            return Reading(kind, _without_codes(parse_each(cells, self.number)))
+            return Reading(kind, self._without_codes(header))
         found = self.infer(header, "")
         if not found.levels or (levels and found.cells.problems):
             found = self.categories(header)
@@ -111,14 +145,30 @@ class ColumnReader:
         for cell, _ in Counter(sorted(cells)).most_common():
             spellings.setdefault(plain_text(cell), cell)
         parsed = parse_each(cells, lambda cell: spellings[plain_text(cell)])
+        if header not in self.confirmed:
+            codes = (index for index, cell in enumerate(cells) if cell in _REDCAP_CODES)
+            parsed.doubt(codes, _MAY_BE_MISSING.format(header))
         counts = Counter(value for value in parsed.values if value is not None)
         ordered = _in_order(list(counts))
         levels = ordered or sorted(counts, key=lambda level: (-counts[level], level.casefold()))
         kind: ColumnKind = "binary" if len(levels) == 2 else "ordered" if ordered else "nominal"
         return Reading(kind, parsed, tuple(levels))
 
-    def _numbers(self, cells: list[str]) -> Reading:
-        parsed = _without_codes(parse_each(cells, self.number))
+    def _without_codes(self, header: str) -> Parsed[float]:
+        """999 or -99, far from the other values, may stand for a blank. So may 9 among 0 and 1."""
+        parsed = parse_numbers(self.sheet.columns[header], self.number)
+        values = parsed.filled()
+        others = set(values.values()) - _MISSING_CODES
+        are_grades = (grades := others - _CODES_AMONG_GRADES) and grades <= {0, 1, 2, 3}
+        if others and header not in self.confirmed:
+            low, high = (0, 3) if are_grades else (min(0, 3 * min(others)), 3 * max(others))
+            odd = _MISSING_CODES | _CODES_AMONG_GRADES if are_grades else _MISSING_CODES
+            codes = (i for i, value in values.items() if value in odd and not low <= value <= high)
+            parsed.doubt(codes, _MAY_BE_MISSING.format(header))
+        return parsed
+
+    def _numbers(self, header: str) -> Reading:
+        parsed = self._without_codes(header)
         seen = sorted({value for value in parsed.values if value is not None})
         if not seen or not set(seen) <= set(range(6)):
             return Reading("continuous", parsed)
@@ -139,6 +189,10 @@ def _is_numeric(cell: str) -> bool:
 
 
 def _yes_or_no(cell: str) -> str:
+    if plain_text(cell) == "x":
+        raise ValueError(
+            "An x may be a tick or a blank. List it under codes or missing in study.toml."
+        )
     return "yes" if answer(plain_text(cell)) else "no"
 
 
@@ -170,12 +224,9 @@ def _in_order(levels: list[str]) -> list[str] | None:
     return sorted(levels, key=lambda level: (float(bins[level][2]), not bins[level][1], level))
 
 
-def _without_codes(parsed: Parsed[float]) -> Parsed[float]:
-    """999 or -99, far from the other values, may stand for a blank."""
-    others = [v for v in parsed.values if v is not None and v not in _MISSING_CODES]
-    low, high = min(others, default=0), max(others, default=0)
-    for index, value in enumerate(parsed.values):
-        if others and value in _MISSING_CODES and not min(0, 3 * low) <= value <= 3 * high:
-            parsed.values[index] = None
-            parsed.problems[index] = "This looks like a code for a missing value. Write NA."
-    return parsed
+def _are_serial_numbers(cells: Counter[str]) -> bool:
+    """Record numbers under any header: long, alike in length, and hardly ever round."""
+    if len(cells) < 5 or len(set(map(len, cells))) > 2:
+        return False
+    rounded = sum(cell.endswith("00") for cell in cells)
+    return all(cell.isdecimal() and len(cell) > 5 for cell in cells) and rounded < len(cells) / 2

@@ -13,7 +13,8 @@ from renal_assets.study.clinical.records import ClinicalData, Column, Record, fi
 from renal_assets.study.clinical.table import read_clinical_table
 from renal_assets.study.identifiers import IdMatcher
 from renal_assets.study.settings import Settings
-from renal_assets.study.sheets import Source, find_sheet
+from renal_assets.study.sheets import find_sheet
+from renal_assets.study.table_files import Source
 
 
 def load_clinical(root: Path, settings: Settings, slides: Mapping[str, Biopsies]) -> ClinicalData:

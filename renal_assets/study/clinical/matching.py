@@ -1,6 +1,7 @@
 """Give each clinical row to its biopsy, and choose each patient's index biopsy."""
 
 import datetime as dt
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
@@ -11,6 +12,7 @@ Biopsies = Mapping[str, dt.date | None]
 """The biopsies of one patient that have slides, with their dates."""
 
 _SAME_BIOPSY_DAYS = 14
+_VISIT = re.compile(r"(redcap_)?event_name|.*(visit|time_?point).*|month|week|date|time")
 
 
 def match_records(data: ClinicalData, slides: Mapping[str, Biopsies], index_rule: str) -> None:
@@ -99,22 +101,37 @@ def _index_of(dates: Biopsies, rule: str) -> str | None:
 
 
 def _merged(records: Iterable[Record], data: ClinicalData) -> list[Record]:
-    """Rows of one biopsy become one, with the values on which they differ held."""
+    """Rows of one biopsy become one, with the values on which they differ held.
+
+    A blank contradicts nothing, unless the rows are of different visits.
+    """
     kept: dict[object, Record] = {}
     for record in records:
         key = loose_key(record.biopsy_id) if record.biopsy_id else record.values.get("biopsy_date")
         first = kept.setdefault((record.has_slides, key), record)
+        if first is record:
+            continue
+        names = [name for name in record.values if not name.startswith("redcap_repeat")]
         differing = [
-            name
-            for name in record.values
-            if first.values.get(name) != record.values[name] or name in record.holds
+            n for n in names if first.values.get(n) != record.values[n] or n in record.holds
         ]
-        if first is not record and differing:
+        if not (visits := list(filter(_VISIT.fullmatch, differing))):
+            for name in [n for n in differing if n not in {*first.holds, *record.holds}]:
+                if None in (first.values.get(name), record.values[name]):
+                    first.values[name] = (
+                        record.values[name]
+                        if first.values.get(name) is None
+                        else first.values[name]
+                    )
+                    differing.remove(name)
+        if differing:
             headers = ", ".join(data.columns[n].header or n for n in differing if n in data.columns)
             message = (
                 f"{record.where}, column {headers}: {first.where} says otherwise of the same "
                 "patient. Keep one row, or tell the biopsies apart by biopsy_id or biopsy_date."
             )
+            for name in visits[:1]:
+                message += f' Or pick the biopsy\'s visit: rows.{name} = "VISIT" under [clinical].'
             data.problems.append(message)
             for name in differing:
                 first.hold(name, message)

@@ -1,9 +1,11 @@
 """clinical.csv into columns, and a record for each of its rows."""
 
-import dataclasses
 from collections import defaultdict
 
+from renal_assets.errors import BadInputError
+from renal_assets.study.analysis_settings import Clinical
 from renal_assets.study.cells import is_blank
+from renal_assets.study.clinical.answers import chosen_rows, header_of, with_answers
 from renal_assets.study.clinical.headers import CLINICAL, read_with_roles
 from renal_assets.study.clinical.kinds import ColumnReader, Reading
 from renal_assets.study.clinical.records import (
@@ -16,8 +18,10 @@ from renal_assets.study.clinical.records import (
     variable_name,
 )
 from renal_assets.study.clinical.staples import UNKNOWN_UNIT, is_whole_mest, read_staple, split_mest
+from renal_assets.study.clinical.units import letters
 from renal_assets.study.settings import Settings
-from renal_assets.study.sheets import Sheet, Source
+from renal_assets.study.sheets import Sheet
+from renal_assets.study.table_files import Source
 
 _RESERVED = {
     "is_index",
@@ -34,8 +38,10 @@ _FOOTERS = {"total", "sum", "mean", "average", "median", "sd", "min", "max", "co
 def read_clinical_table(source: Source, settings: Settings, data: ClinicalData) -> None:
     """Add the file's columns, rows and problems to `data`."""
     named = {str(role): header for role, header in settings.clinical.columns.items()}
-    sheet, roles = read_with_roles(source, CLINICAL, named)
-    sheet = _patients_rows(sheet, roles["patient_id"], data)
+    sheet, found = read_with_roles(source, CLINICAL, named, settings)
+    roles, data.notices = found.headers, [*data.notices, *sheet.notices]
+    sheet = _patients_rows(chosen_rows(sheet, roles, settings.clinical.rows), roles, data)
+    sheet = with_answers(sheet, roles, settings.clinical)
     if "mest_c" in roles and is_whole_mest(sheet.columns[roles["mest_c"]]):
         roles["mest_c_all"] = roles.pop("mest_c")
     biopsies = sheet.columns.get(roles.get("biopsy_id", ""), [""] * len(sheet.row_numbers))
@@ -46,12 +52,16 @@ def read_clinical_table(source: Source, settings: Settings, data: ClinicalData) 
         )
     ]
     for column, reading in _read_columns(sheet, roles, settings, data):
+        if column.name in found.doubts:
+            reading.cells.doubt(range(len(records)), found.doubts[column.name])
         data.columns[column.name] = column
         for record, value in zip(records, reading.cells.values, strict=True):
             record.values[column.name] = value
         for index, reason in reading.cells.problems.items():
             records[index].hold(column.name, f"{sheet.where(index, column.header or '')}: {reason}")
         data.problems += summarized(sheet, column.header or "", reading.cells.problems)
+    if "biopsy_id" in found.doubts:
+        raise BadInputError(f"{sheet.name}: {found.doubts['biopsy_id']}")
     data.records += records
 
 
@@ -72,26 +82,39 @@ def summarized(sheet: Sheet, header: str, problems: dict[int, str]) -> list[str]
     return lines
 
 
-def _patients_rows(sheet: Sheet, id_header: str, data: ClinicalData) -> Sheet:
-    ids = sheet.columns[id_header]
-    skipped = {
-        index: "This names no patient, so the row is left out."
-        for index, cell in enumerate(ids)
-        if is_blank(cell) or is_footer(cell)
-    }
-    data.notices += summarized(sheet, id_header, skipped)
-    kept = [index for index in range(len(ids)) if index not in skipped]
-    return dataclasses.replace(
-        sheet,
-        columns={header: [cells[i] for i in kept] for header, cells in sheet.columns.items()},
-        row_numbers=[sheet.row_numbers[i] for i in kept],
-    )
+def _patients_rows(sheet: Sheet, roles: dict[str, str], data: ClinicalData) -> Sheet:
+    """REDCap gives each repeat of a form a row. Unless it is a biopsy's, its time is not known."""
+    ids, skipped = sheet.columns[roles["patient_id"]], {}
+    repeats = sheet.columns.get(sheet.find(["redcap_repeat_instance", "repeat instance"]) or "")
+    of_biopsy = [
+        sheet.columns[roles[role]] for role in ("biopsy_id", "biopsy_date") if role in roles
+    ]
+    for index, cell in enumerate(ids):
+        if is_blank(cell) or is_footer(cell):
+            skipped[index] = "This names no patient, so the row is left out."
+        elif repeats and repeats[index] and not any(cells[index] for cells in of_biopsy):
+            skipped[index] = (
+                "This row of a repeating form is left out. Dated values go in labs.csv."
+            )
+    data.notices += summarized(sheet, roles["patient_id"], skipped)
+    return sheet.only([index not in skipped for index in range(len(ids))])
+
+
+def confirmed_in(sheet: Sheet, roles: dict[str, str], settings: Clinical) -> set[str | None]:
+    return {header_of(typed, sheet, roles) for typed in settings.confirmed}
+
+
+def unit_column(sheet: Sheet, *names: str) -> str | None:
+    return sheet.find([f"{name} {word}" for name in names for word in ("unit", "units")])
 
 
 def _read_columns(
     sheet: Sheet, roles: dict[str, str], settings: Settings, data: ClinicalData
 ) -> list[tuple[Column, Reading]]:
-    reader, clinical = ColumnReader(sheet, settings.date_order), settings.clinical
+    reader, clinical = (
+        ColumnReader(sheet, confirmed_in(sheet, roles, settings.clinical)),
+        settings.clinical,
+    )
     role_of = {header: role for role, header in roles.items()}
     plain: dict[str, Column] = {}
     for header in sheet.columns:
@@ -103,16 +126,30 @@ def _read_columns(
             data.problems.append(f"study.toml: {sheet.name} has no column {typed}.")
     kinds = {find_column(plain, typed): kind for typed, kind in clinical.kinds.items()}
     orders = {find_column(plain, typed): order for typed, order in clinical.levels.items()}
-    found = []
+    found, units = [], {c: unit_column(sheet, c.name, c.header or "") for c in plain.values()}
     for column in plain.values():
-        header, unit = column.header or "", None
+        header, unit, own_units = column.header or "", None, sheet.columns.get(units[column] or "")
         if column.name == "mest_c_all":
             readings = [(n, r) for n, r in split_mest(sheet.columns[header]) if n not in roles]
         else:
             if column.name in roles:
-                reading, unit = read_staple(reader, column.name, header, clinical)
+                reading, unit = read_staple(reader, column.name, header, clinical, own_units)
             else:
-                reading = reader.infer(header, column.name)
+                is_unit = header in units.values()
+                reading = (
+                    reader.read_as(header, "text", ())
+                    if is_unit
+                    else reader.infer(header, column.name)
+                )
+            if (
+                not unit
+                and header not in reader.confirmed
+                and len({letters(u) for u in own_units or () if u}) > 1
+            ):
+                fix = f'Convert it, or set confirmed = ["{column.name}"] under [clinical].'
+                reading.cells.doubt(
+                    reading.cells.filled(), f"Its unit differs from row to row. {fix}"
+                )
             if kinds.get(column, reading.kind) != reading.kind or column in orders:
                 levels = [str(level) for level in orders.get(column, ())]
                 reading, unit = reader.read_as(header, kinds.get(column), levels), None
