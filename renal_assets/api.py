@@ -32,18 +32,12 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
     from renal_assets.imaging import readers
-    from renal_assets.pipeline import locking
+    from renal_assets.pipeline import locking, sharing
     from renal_assets.results import annotated_data, tile_store
 else:
-    [locking] = deferred("renal_assets.pipeline", "locking")
+    locking, sharing = deferred("renal_assets.pipeline", "locking", "sharing")
     [readers] = deferred("renal_assets.imaging", "readers")
     annotated_data, tile_store = deferred("renal_assets.results", "annotated_data", "tile_store")
-
-# By table: the model, the slide's embeddings, and the column that has their rows.
-_IMAGES = {
-    "tiles": ("visual_dictionary", "embeddings", "tile_index"),
-    "glomeruli": ("glomerulus_model", "glomerulus_embeddings", "crop_index"),
-}
 
 
 def open_study(folder: Path | str) -> "OpenStudy":
@@ -135,36 +129,26 @@ class OpenStudy:
 
     def to_anndata(self, table: str, stain: str | None = None) -> "AnnData":
         """The "tiles" or "glomeruli" of one stain, with `X` in the space that they cluster in."""
-        return annotated_data.annotated(*self._placed(table, stain), _IMAGES[table][2])
+        from renal_assets.pipeline.embedded import IMAGES, Embedded
+
+        if table not in IMAGES:
+            raise StudyError(f"Give {' or '.join(IMAGES)}, not {table}.")
+        model_id = self.model(IMAGES[table][0], stain).model_id
+        found = Embedded.of(Study.open(self.root), table, "t.model_id = ?", model_id)
+        return annotated_data.annotated(found.rows, found.points, IMAGES[table][2])
 
     def similar(self, slide_id: str, x: float, y: float, count: int = 12) -> "pd.DataFrame":
         """Other patients' tiles that are most like the one at this level-0 pixel, nearest first."""
-        details = self.slide(slide_id).details
-        here = "slide_id = ? AND ? - x BETWEEN 0 AND size - 1 AND ? - y BETWEEN 0 AND height - 1"
-        found = self.sql(f"SELECT tile_index FROM tiles WHERE {here}", slide_id, int(x), int(y))
-        if found.empty:
-            raise StudyError(f"No tile of {slide_id} that counts lies at x = {x}, y = {y}.")
-        rows, points = self._placed("tiles", details["stain"])
-        own = (rows["slide_id"] == slide_id) & (rows["tile_index"] == found["tile_index"][0])
-        rows["distance"] = np.linalg.norm(points - points[own], axis=1)
-        others = rows[rows["patient_id"] != details["patient_id"]]
-        return others.nsmallest(count, "distance").reset_index(drop=True)
+        from renal_assets.pipeline.embedded import Embedded, tile_at
 
-    def _placed(self, table: str, stain: str | None) -> tuple["pd.DataFrame", NDArray[np.float32]]:
-        if table not in _IMAGES:
-            raise StudyError(f"Give {' or '.join(_IMAGES)}, not {table}.")
-        kind, store, index = _IMAGES[table]
-        model = self.model(kind, stain)
-        rows = self.sql(
-            f"SELECT s.patient_id, s.biopsy_id, t.* FROM {table} t JOIN slides s "
-            f"USING (slide_id) WHERE t.model_id = ? ORDER BY slide_id, {index}",
-            model.model_id,
-        ).drop(columns="outline", errors="ignore")
-        points = [
-            model.transform(getattr(self.slide(slide_id), store)[own[index].to_numpy()])
-            for slide_id, own in rows.groupby("slide_id", sort=False)
-        ]
-        return rows, np.concatenate(points)
+        tile = tile_at(study := Study.open(self.root), self.slide(slide_id).slide_id, x, y)
+        return Embedded.of(study, "tiles", "t.model_id = ?", tile.rows["model_id"][0]).nearest(
+            tile, count
+        )
+
+    def share(self, folder: Path | str) -> list[str]:
+        """Write the report to a new folder, under pseudonyms. Gives what to check in it."""
+        return list(sharing.share_report(Study.open(self.root), Path(folder)))
 
     def _of_one_stain(self, sql: str, column: str, value: str, stain: str | None) -> "pd.DataFrame":
         rows = self.sql(f"FROM ({sql}) WHERE {column} = ?", value)

@@ -11,6 +11,7 @@ LAYERS = [
     "__init__",
     "api definitions",
     "defs",
+    "review",
     "pipeline",
     "methods",
     "steps",

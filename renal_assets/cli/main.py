@@ -138,6 +138,14 @@ def verify_analysis(study: StudyFolder, name: str) -> None:
     raise typer.Exit(locks.verify(api.open_study(study), name))
 
 
+@app.command()
+def share(study: StudyFolder, folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Write the report to a new folder under pseudonyms, with no dates."""
+
+    terminal.say_some(api.open_study(study).share(folder), "yellow")
+    terminal.say(f"Wrote {folder / 'index.html'}. It still holds each patient's clinical values.")
+
+
 @models.command("list")
 def model_list(study: StudyFolder) -> None:
     """Show every set of models that the study has used or imported."""

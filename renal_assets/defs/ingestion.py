@@ -1,13 +1,14 @@
 """The schedule that notices changes, and the sensor that acts on them."""
 
 import datetime as dt
+import time
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
 from renal_assets.defs.instance import live_runs, recent_since, ui_started
-from renal_assets.defs.inventory_asset import sync_partitions
+from renal_assets.defs.inventory_asset import refresh_inventory, sync_partitions
 from renal_assets.defs.jobs import TASK_TAG, run_request
 from renal_assets.defs.metadata import telling_of_model
 from renal_assets.defs.resources import StudyResource
@@ -22,10 +23,12 @@ from renal_assets.results.store import Store
 from renal_assets.steps.declarations import INVENTORY
 from renal_assets.steps.inventory import published_inventory, take_inventory
 from renal_assets.study.folder import Study
+from renal_assets.study.review import ReviewFolder
 
 MAX_RUNS_PER_TICK = 25
 _REST_AFTER_FAILURE_SECONDS = 120
 _RETRY_BROKEN_SECONDS = 3600
+_PAUSE_SECONDS = 2
 
 
 def inventory_schedule(job: Any, cron: str) -> dg.ScheduleDefinition:
@@ -57,7 +60,7 @@ def inventory_schedule(job: Any, cron: str) -> dg.ScheduleDefinition:
 
 def due_runs_sensor(jobs: list[Any]) -> dg.SensorDefinition:
     running = dg.DefaultSensorStatus.RUNNING
-    return dg.sensor(jobs=jobs, minimum_interval_seconds=5, default_status=running)(launch_due_runs)
+    return dg.sensor(jobs=jobs, minimum_interval_seconds=2, default_status=running)(launch_due_runs)
 
 
 def launch_due_runs(
@@ -76,9 +79,16 @@ def launch_due_runs(
 
 
 def _due_runs(instance: dg.DagsterInstance, opened: Study) -> list[dg.RunRequest] | dg.SkipReason:
-    store = Store(opened.root)
+    store, last_edit = Store(opened.root), ReviewFolder(opened.root).last_change()
+    if 0 <= time.time() - last_edit < _PAUSE_SECONDS:
+        return dg.SkipReason("Somebody is editing in the report.")
     with store.lock("inventory"):
-        if inventory := published_inventory(opened):
+        if (inventory := published_inventory(opened)) and inventory.last_edit != last_edit:
+            # At once, and with no run of its own, since somebody waits for the scores.
+            version = refresh_inventory(instance, opened, inventory := take_inventory(opened))
+            tags = {"dagster/data_version": version}
+            instance.report_runless_asset_event(dg.AssetMaterialization(INVENTORY, tags=tags))
+        elif inventory:
             sync_partitions(instance, inventory)
     problem = read_ledger(store, COHORT).problem
     tasks, idle = [] if problem else [Task((INVENTORY,))], "Everything is up to date."
@@ -90,7 +100,7 @@ def _due_runs(instance: dg.DagsterInstance, opened: Study) -> list[dg.RunRequest
         idle = state.why_tables_wait() or idle
     if not tasks:
         return dg.SkipReason(f"Ingestion has stopped. {problem}" if problem else idle)
-    resting = _recently_failed(instance)
+    resting = _recently_failed(instance, last_edit)
     requests = [
         r
         for r in (run_request(steps_of(opened), task) for task in tasks)
@@ -105,10 +115,11 @@ def _backfilling(instance: dg.DagsterInstance) -> bool:
     )
 
 
-def _recently_failed(instance: dg.DagsterInstance) -> set[str | None]:
+def _recently_failed(instance: dg.DagsterInstance, last_edit: float) -> set[str | None]:
+    """An edit cuts short the runs that began before it, which says nothing against their work."""
     filters = dg.RunsFilter(
         statuses=[dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED],
         updated_after=dt.datetime.fromtimestamp(recent_since(_REST_AFTER_FAILURE_SECONDS), dt.UTC),
-        created_after=dt.datetime.fromtimestamp(ui_started(), dt.UTC),
+        created_after=dt.datetime.fromtimestamp(max(ui_started(), last_edit + 1), dt.UTC),
     )
     return {run.tags.get(TASK_TAG) for run in instance.get_runs(filters)}

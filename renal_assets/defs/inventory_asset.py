@@ -12,6 +12,7 @@ from renal_assets.results.store import Store
 from renal_assets.steps.checks import Check, at_most, none_of
 from renal_assets.steps.declarations import INVENTORY
 from renal_assets.steps.inventory import Inventory, publish_inventory, take_inventory
+from renal_assets.study.folder import Study
 
 PARTITIONS = "slides"
 _READABLE = Check[str | None](
@@ -40,6 +41,16 @@ def sync_partitions(instance: dg.DagsterInstance, inventory: Inventory) -> None:
         instance.delete_dynamic_partition(PARTITIONS, name)
 
 
+def refresh_inventory(instance: dg.DagsterInstance, study: Study, inventory: Inventory) -> str:
+    """Publish it, and give its version."""
+    publish_inventory(study, inventory)
+    sync_partitions(instance, inventory)
+    version = fingerprint(inventory.model_dump())
+    with editing_ledger(Store(study.root), COHORT) as ledger:
+        ledger.problem, ledger.reported[INVENTORY] = None, version
+    return version
+
+
 @dg.asset(
     name=INVENTORY,
     group_name="slides",
@@ -57,11 +68,7 @@ def slide_inventory(context: dg.AssetExecutionContext, study: StudyResource) -> 
                 ledger.problem = str(error)
             yield check_result(_READABLE, INVENTORY, _READABLE.measure(str(error)), "ERROR")
             raise
-        publish_inventory(opened, inventory)
-        sync_partitions(context.instance, inventory)
-        version = fingerprint(inventory.model_dump())
-        with editing_ledger(store, COHORT) as ledger:
-            ledger.problem, ledger.reported[INVENTORY] = None, version
+        version = refresh_inventory(context.instance, opened, inventory)
     for notice in inventory.notices[:20]:
         context.log.warning(notice)
     yield dg.MaterializeResult(

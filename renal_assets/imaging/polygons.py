@@ -1,6 +1,6 @@
 """Between pixels and polygons."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import cv2
@@ -79,3 +79,9 @@ def split_at_necks(polygon: shapely.Polygon, least_radius: float) -> list[shapel
     )
     owners = best[1][tuple(nearest)] * inside
     return [part for body in np.unique(owners)[1:] for part in traced(owners == body, corner)]
+
+
+def rings_of(areas: Sequence[shapely.Geometry]) -> list[list[list[int]]]:
+    """The corners of every edge, outer and inner, in whole pixels."""
+    rings = (ring for polygon in parts_of(list(areas)) for ring in shapely.get_rings(polygon))
+    return [shapely.get_coordinates(ring).round().astype(int).tolist() for ring in rings]

@@ -13,15 +13,13 @@ import pyarrow.parquet as pq
 from renal_assets.errors import StudyError
 from renal_assets.pipeline.catalog import steps_of
 from renal_assets.pipeline.differences import cell_differences, differences, table_differences
-from renal_assets.pipeline.planner import plan
-from renal_assets.pipeline.resolve import resolve_study
+from renal_assets.pipeline.planner import settled_study
 from renal_assets.results.fingerprints import file_digest
 from renal_assets.results.history import History
 from renal_assets.results.locks import MANIFEST, Lock, LockShelf
 from renal_assets.results.models import utc_now
 from renal_assets.results.software import versions
 from renal_assets.results.store import Store
-from renal_assets.steps.inventory import take_inventory
 from renal_assets.steps.state import StudyState
 from renal_assets.study.clinical.headers import PATIENT_HEADERS
 from renal_assets.study.folder import Study
@@ -54,7 +52,7 @@ def require_free(study: Study, name: str) -> Path:
 def lock_analysis(study: Study, name: str) -> Lock:
     """Of a study that is up to date. The folder appears whole, or not at all."""
     with Store(study.root).lock("run"):
-        folder, state = require_free(study, name), _settled(study)
+        folder, state = require_free(study, name), settled_study(study)
         lock = _describe(state, name)
         folder.parent.mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
@@ -69,7 +67,7 @@ def lock_analysis(study: Study, name: str) -> Lock:
                     shutil.copyfile(path, draft / "tables" / path.name)
             lock.files = _digests(draft)
             (draft / MANIFEST).write_text(lock.model_dump_json(indent=1), encoding="utf-8")
-            if _settled(study).fingerprints != state.fingerprints:
+            if settled_study(study).fingerprints != state.fingerprints:
                 raise StudyError("The study changed while it was being locked. Lock it again.")
             draft.rename(folder)
     return lock
@@ -82,7 +80,7 @@ def verify_analysis(study: Study, name: str) -> Verification:
     if changed := list(differences("The lock's file", lock.files, _digests(folder), shown=False)):
         raise StudyError(f"{changed[0]} Restore locks/{name} from a backup.")
     with Store(study.root).lock("run"):
-        today = _describe(state := _settled(study), name)
+        today = _describe(state := settled_study(study), name)
         inputs = [
             *_sheet_differences(folder / "inputs", study),
             *differences("The setting", lock.plan, {k: today.plan.get(k) for k in lock.plan}),
@@ -97,13 +95,6 @@ def verify_analysis(study: Study, name: str) -> Verification:
         ]
     software = list(differences("The version of", lock.software, today.software))
     return Verification(lock.locked_at, inputs, results, software)
-
-
-def _settled(study: Study) -> StudyState:
-    state = resolve_study(study, take_inventory(study), afresh=True)
-    if plan(state, retry_before=0) or state.due or state.inventory.waiting:
-        raise StudyError("The tables are not up to date. `renal status` says why.")
-    return state
 
 
 def _describe(state: StudyState, name: str) -> Lock:

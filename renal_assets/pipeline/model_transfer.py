@@ -11,8 +11,8 @@ from renal_assets.methods.common.cluster_names import names_of
 from renal_assets.methods.common.encoder_settings import glomerulus_encoder
 from renal_assets.methods.scores.outputs import SCORES
 from renal_assets.pipeline.catalog import steps_of
-from renal_assets.pipeline.planner import plan
-from renal_assets.pipeline.resolve import differences, require_scale, resolve_study
+from renal_assets.pipeline.planner import settled_study
+from renal_assets.pipeline.resolve import differences, require_scale
 from renal_assets.results.fingerprints import bytes_digest
 from renal_assets.results.model_file import CarriedSet, ModelFile, read_model_file
 from renal_assets.results.models import (
@@ -46,9 +46,7 @@ def export_models(study: Study, path: Path) -> ModelFile:
     if path.exists():
         raise StudyError(f"{path} exists. Give the export a new name.")
     with Store(study.root).lock("run"):
-        state = resolve_study(study, take_inventory(study))
-        if plan(state, retry_before=0) or state.due:
-            raise StudyError("The tables are not up to date. Do `renal run` first.")
+        state = settled_study(study)
         file = ModelFile({}, {})
         for stain in state.stains:
             _add_stain(file, state, stain)

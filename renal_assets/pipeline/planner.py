@@ -2,10 +2,14 @@
 
 from dataclasses import dataclass
 
+from renal_assets.errors import StudyError
 from renal_assets.pipeline.catalog import steps_of
+from renal_assets.pipeline.resolve import resolve_study
 from renal_assets.results.ledger import COHORT, read_ledger
 from renal_assets.steps.declarations import INVENTORY, ModelStep
+from renal_assets.steps.inventory import take_inventory
 from renal_assets.steps.state import StudyState
+from renal_assets.study.folder import Study
 
 
 @dataclass(frozen=True)
@@ -73,3 +77,10 @@ def untold_models(state: StudyState) -> list[ModelStep]:
         and reported.get(step.name) != state.version_of(step.name)
         and not is_awaited(state, step)
     ]
+
+
+def settled_study(study: Study) -> StudyState:
+    state = resolve_study(study, take_inventory(study), afresh=True)
+    if plan(state, retry_before=0) or state.due or state.inventory.waiting:
+        raise StudyError("The tables are not up to date. Do `renal run` first.")
+    return state

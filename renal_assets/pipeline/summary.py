@@ -95,7 +95,11 @@ def _foreseen(state: StudyState) -> tuple[dict[str, str], list[str]]:
 
 def _why(slide: SlideState) -> str | None:
     if slide.status == "excluded":
-        return "Excluded in slides.csv."
+        return (
+            f"Excluded: {slide.entry.exclusion}"
+            if slide.entry.exclusion
+            else "Excluded in slides.csv."
+        )
     if slide.status != "pending":
         return slide.error
     if slide.entry.details.awaits_row:

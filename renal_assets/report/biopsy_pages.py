@@ -6,9 +6,10 @@ from pathlib import Path
 
 import shapely
 
+from renal_assets.features import numbers_in
 from renal_assets.imaging import classes
 from renal_assets.imaging.pictures import load_picture, save_picture, thumbnail
-from renal_assets.imaging.polygons import parts_of
+from renal_assets.imaging.polygons import rings_of
 from renal_assets.report.exports import write_qupath
 from renal_assets.report.site import Site, script
 from renal_assets.report.sources import (
@@ -19,14 +20,13 @@ from renal_assets.report.sources import (
     biopsy_label,
     grouped,
 )
-from renal_assets.results.exports import mirror
 from renal_assets.results.fingerprints import fingerprint
 from renal_assets.results.layout import OUTLINES, THUMBNAIL
 from renal_assets.results.store import Store
 from renal_assets.results.tile_store import open_tiles
 from renal_assets.study.annotations.outlines import read_outlines
 
-_CROP_SIDE, _MAX_CROPS = 160, 500
+_CROP_SIDE, _MAX_CROPS, _POINT_UM = 160, 500, 60
 _SHOWN_OF_CROPS = ("crop_index", "glomerulus_id", "cluster", "x", "y", "structure", "confidence")
 _COMPARTMENTS = {
     name: "#" + bytes(classes.COLOURS[name]).hex()
@@ -78,10 +78,6 @@ def write_biopsy_pages(site: Site, sources: Sources, shared: Row) -> dict[str, R
             "compartments": _COMPARTMENTS,
         }
         site.page(biopsy_href(own[0]), "biopsy.html", **shared, **values)
-    exports = {
-        f"{name}.geojson": site.root / s["qupath"] for name, s in slides.items() if s["qupath"]
-    }
-    mirror(Store(sources.study.root).root / "qupath", exports)
     return slides
 
 
@@ -141,18 +137,29 @@ def _slide_files(site: Site, sources: Sources, slide_id: str) -> Row:
 def _viewer_data(sources: Sources, slide_id: str, tiles: list[Row], glomeruli: list[Row]) -> Row:
     slide, view = sources.results[slide_id], sources.view(slide_id)
     outlines = [(shapely.from_wkt(row["outline"]), row) for row in glomeruli if row["outline"]]
+    sql = "FROM glomerulus_scores WHERE slide_id = ? ORDER BY score DESC"
+    likeliest = grouped(sources.rows(sql, slide_id), "glomerulus_id")
     return {
         **view,
         "present": sorted(path.stem for path in (slide.result("slide_view") / "tiles").iterdir()),
         "tiles": [[row[key] for key in ("x", "y", "size", "height", "word")] for row in tiles],
         "glomeruli": [
-            [
-                row["cluster"],
-                shapely.get_coordinates((shape if shape.area else shape.buffer(20)).exterior)
-                .round()
-                .tolist(),
-                row["structure"] == classes.SCLEROSED,
-            ]
+            {key: row[key] for key in ("structure", "confidence", "x", "y")}
+            | {
+                "outline": rings_of(
+                    [
+                        shape
+                        if shape.area
+                        else shape.buffer(_POINT_UM * view["scale"][0] / view["mpp"])
+                    ]
+                )[0]
+            }
+            | {
+                "clusters": [
+                    [*numbers_in(own["feature"]), own["score"]]
+                    for own in likeliest[row["glomerulus_id"]][:2]
+                ]
+            }
             for shape, row in outlines
         ],
         "compartments": _compartments(slide, view["origin"]) if "cortex" in slide.receipts else {},
@@ -162,11 +169,4 @@ def _viewer_data(sources: Sources, slide_id: str, tiles: list[Row], glomeruli: l
 def _compartments(slide: SlideResults, origin: list[int]) -> dict[str, list[list[list[int]]]]:
     """The rings of each, in level-0 pixels."""
     drawn = read_outlines(slide.result("cortex") / OUTLINES, {}).placed(origin, None)
-    return {
-        name: [
-            shapely.get_coordinates(ring).round().astype(int).tolist()
-            for polygon in parts_of(drawn.shapes.get(name, []))
-            for ring in shapely.get_rings(polygon)
-        ]
-        for name in _COMPARTMENTS
-    }
+    return {name: rings_of(drawn.shapes.get(name, [])) for name in _COMPARTMENTS}

@@ -25,6 +25,7 @@ def write_cohort_pages(
 ) -> None:
     tests = read_tests(sources)
     site.write("cohort.js", script("cohort", _cohort_data(sources)))
+    makeup = grouped(sources.rows("FROM cluster_makeup"), "stain", "feature")
     by_feature, pictures = grouped(tests, "stain", "feature"), {}
     for key, feature in sources.features.items():
         rows = galleries[feature.stain].get(feature.method, [])
@@ -43,6 +44,7 @@ def write_cohort_pages(
             "examples": dict(grouped(own, "kind")),
             "tests": by_feature.get(key, []),
             "related": words,
+            "makeup": makeup[key],
         }
         site.page(
             feature.href,
@@ -160,4 +162,15 @@ def _cohort_data(sources: Sources) -> Row:
         sample: [index_of[row["patient_id"]] for row in own]
         for sample, own in grouped(sources.rows("FROM sample_losses"), "sample").items()
     }
-    return {"biopsies": links, "scores": scores, "variables": variables, "lost": lost}
+    titles = {
+        own.key: f"{own.title} ({own.stain})"
+        for own in sources.features.values()
+        if own.key in scores
+    }
+    return {
+        "titles": titles,
+        "biopsies": links,
+        "scores": scores,
+        "variables": variables,
+        "lost": lost,
+    }

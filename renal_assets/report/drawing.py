@@ -1,8 +1,12 @@
 """Figures as PNG and SVG files, drawn again only when their data change."""
 
+import functools
 import math
+import textwrap
+import unicodedata
 import warnings
 from collections.abc import Callable, Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +14,14 @@ import numpy as np
 
 from renal_assets.imaging.pictures import thumbnail
 from renal_assets.imaging.readers import Pixels
-from renal_assets.report.site import Site
+from renal_assets.report.site import Site, with_download
 from renal_assets.report.sources import Row, slug
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#777777"
+_JAPANESE = "matplotlib_fontja/fonts/ipaexg.ttf"
 _STYLE: Any = {
     "text.parse_math": False,  # a user's dollar signs are text
     "svg.fonttype": "none",
@@ -46,7 +51,10 @@ class Figures:
             from matplotlib.figure import Figure
 
             folder.mkdir()
-            with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+            with (
+                matplotlib.rc_context(_STYLE | {"font.family": _fonts()}),
+                warnings.catch_warnings(),
+            ):
                 warnings.simplefilter("ignore", UserWarning)  # of letters that the font lacks
                 draw(figure := Figure(layout="constrained"))
                 if self._synthetic:
@@ -54,6 +62,8 @@ class Figures:
                 figure.savefig(folder / f"{stem}.png", dpi=150, pil_kwargs={"compress_level": 1})
                 figure.set_layout_engine("none")
                 figure.savefig(folder / f"{stem}.svg", dpi=150, metadata={"Date": None})
+            for suffix in ("png", "svg"):
+                with_download(folder / f"{stem}.{suffix}")
 
         self.site.keep(f"figures/{stem}", (inputs, self._synthetic), make)
         self.shown[name] = {
@@ -62,6 +72,15 @@ class Figures:
             "caption": caption,
             "stain": self.stain,
         }
+
+
+@functools.cache
+def _fonts() -> list[str]:
+    """matplotlib's own has no Chinese or Japanese characters. An SVG may use the reader's."""
+    from matplotlib.font_manager import fontManager
+
+    fontManager.addfont(str(metadata.distribution("matplotlib-fontja").locate_file(_JAPANESE)))
+    return ["DejaVu Sans", "IPAexGothic", "sans-serif"]
 
 
 def panels(figure: "Figure", count: int, across: int, size: tuple[float, float]) -> list[Any]:
@@ -87,14 +106,14 @@ def picture_grid(
     for (row, column), _ in np.ndenumerate(np.empty((len(rows), columns))):
         top, left = row * (side + 3), column * (side + 3) + gap * (column // group)
         sheet[top : top + side, left : left + side] = thumbnail(rows[row][column], side)
-    margin = 0.3 + 0.075 * max(len(shortened(label)) for label in labels)
+    margin = 0.3 + 0.075 * max(min(36, len(label.encode())) for label in labels)
     width, height = sheet.shape[1] / 170, len(sheet) / 170
     figure.set_layout_engine("none")
     figure.set_size_inches(size := (margin + width + 0.1, height + 0.5))
     axes = figure.add_axes((margin / size[0], 0.05 / size[1], width / size[0], height / size[1]))
     axes.imshow(sheet, interpolation="none")
     middles = (np.arange(len(rows)) + 0.5) * (side + 3)
-    axes.set_yticks(middles, [shortened(label) for label in labels])
+    axes.set_yticks(middles, [wrapped(label) for label in labels])
     axes.set_xticks((np.arange(len(headings)) + 0.5) * (group * (side + 3) + gap), headings)
     if colours:
         axes.barh(middles, 12, side, left=-16, color=colours)
@@ -103,5 +122,9 @@ def picture_grid(
     axes.set_frame_on(False)
 
 
-def shortened(text: str, length: int = 36) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"
+def wrapped(text: str, width: int = 36) -> str:
+    """In up to three lines. A longer text loses its middle, as names often differ at the end."""
+    widths = [1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text]
+    width = max(4, round(width * len(text) / max(sum(widths), 1)))
+    lines = textwrap.wrap(text, width)
+    return "\n".join(lines if len(lines) < 4 else [lines[0], f"{lines[1]}…", text[-width:]])

@@ -8,7 +8,7 @@ import shapely
 from renal_assets.features import numbered
 from renal_assets.imaging.classes import SCLEROSED
 from renal_assets.imaging.pictures import word_colour
-from renal_assets.report.site import Site
+from renal_assets.report.site import Site, with_download
 from renal_assets.report.sources import Row, Sources, grouped
 from renal_assets.results.snapshot import identifier, literal
 from renal_assets.study.annotations.geojson import qupath_feature, write_geojson
@@ -95,3 +95,4 @@ def write_qupath(
             }
             features.append(qupath_feature(outline, name, origin, colour, **more))
     write_geojson(path, features)
+    with_download(path)

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import shapely
 
-from renal_assets.imaging.crops import patches
+from renal_assets.imaging.crops import PATCHES_ACROSS, patches
+from renal_assets.imaging.glomeruli import square_about
 from renal_assets.imaging.pictures import load_picture, save_picture, thumbnail
 from renal_assets.imaging.readers import Pixels
 from renal_assets.report.site import Site
@@ -88,10 +90,10 @@ def _crops(
     sources: Sources, slides: list[str], method: str, examples: list[Row]
 ) -> Iterator[tuple[Row, Pixels]]:
     glomeruli = sources.rows(
-        "SELECT slide_id, glomerulus_id, crop_index, x, y, coalesce(sqrt(area_um2) "
+        "SELECT slide_id, glomerulus_id, crop_index, x, y, outline, coalesce(sqrt(area_um2) "
         "* 1.3, 240) / mpp AS size "
-        "FROM glomeruli JOIN slides USING (slide_id) WHERE slide_id IN (SELECT unnest(?)) "
-        "ORDER BY slide_id, crop_index",
+        "FROM glomeruli JOIN slides USING (slide_id) WHERE slide_id IN (SELECT unnest($1)) "
+        "ORDER BY list_position($1, slide_id), crop_index",
         slides,
     )
     by_id = {(row["slide_id"], row["glomerulus_id"]): row for row in glomeruli}
@@ -99,14 +101,16 @@ def _crops(
         slide: open_tiles(sources.results[slide].result("glomerulus_crops")) for slide in slides
     }
 
-    def image(row: Row, patch: int) -> Pixels:
+    def shown(row: Row, patch: int) -> tuple[Row, Pixels]:
         crop: Pixels = stores[row["slide_id"]][row["crop_index"]]
-        return np.asarray(patches(crop)[patch]) if method == "patches" else crop
+        if method == "patches":
+            return row | _place_of_patch(sources, row, patch), np.asarray(patches(crop)[patch])
+        return row | {"outline": None}, crop
 
     for example in examples:
         row = by_id[example["slide_id"], example["glomerulus_id"]]
         labels = {"cluster": example["cluster"], "kind": "typical", "maps": example["picture"]}
-        yield row | labels, image(row, (example["patch"] or 1) - 1)
+        yield shown(row | labels, (example["patch"] or 1) - 1)
     folders = [sources.results[slide].result(CLUSTERED[method][1]) for slide in slides]
     clusters = np.concatenate(
         [np.load(folder / LOG_PROBABILITIES).argmax(axis=2) for folder in folders]
@@ -114,7 +118,22 @@ def _crops(
     random = np.random.default_rng(sources.study.settings.seed)
     for cluster in np.unique(clusters).tolist():
         for index, patch in random.permutation(np.argwhere(clusters == cluster))[:_SHOWN]:
-            yield (
-                glomeruli[index] | {"cluster": cluster + 1, "kind": "random"},
-                image(glomeruli[index], patch),
-            )
+            yield shown(glomeruli[index] | {"cluster": cluster + 1, "kind": "random"}, patch)
+
+
+def _place_of_patch(sources: Sources, glomerulus: Row, patch: int) -> Row:
+    """In the square that the crop was cut from. Glass at its edge was trimmed, which shifts it."""
+    if not glomerulus["outline"]:
+        return {}
+    mpp, point_um = (
+        sources.slides[glomerulus["slide_id"]]["mpp"],
+        sources.study.settings.glomeruli.point_um,
+    )
+    left, top, side, _ = square_about(shapely.from_wkt(glomerulus["outline"]), (mpp, mpp), point_um)
+    (row, column), size = divmod(int(patch), PATCHES_ACROSS), side / PATCHES_ACROSS
+    return {
+        "x": left + (column + 0.5) * size,
+        "y": top + (row + 0.5) * size,
+        "size": size,
+        "outline": None,
+    }

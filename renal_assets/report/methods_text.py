@@ -38,6 +38,8 @@ def _stain(sources: Sources, stain: str) -> Iterator[str]:
     )
     stained = f" stained with {stain}" * (stain != "unspecified")
     yield f"We analysed {len(summary.slides)} slides{stained}."
+    if reviewed := sum(bool(row["reviewed_by"]) for row in summary.slides):
+        yield f"The glomeruli of {reviewed} were reviewed and corrected by eye."
     for method, description in sources.methods.items():
         if not description.meaning or any(feature.method == method for feature in features):
             yield from description.sentences(summary)

@@ -6,7 +6,7 @@ import numpy as np
 
 from renal_assets.clustering.covariances import FAMILIES
 from renal_assets.imaging.pictures import load_picture, word_colour
-from renal_assets.report.drawing import BLUE, ORANGE, Figures, panels, picture_grid, shortened
+from renal_assets.report.drawing import BLUE, ORANGE, Figures, panels, picture_grid, wrapped
 from renal_assets.report.galleries import mosaic
 from renal_assets.report.sources import Row, Sources
 from renal_assets.results.layout import BEFORE_AND_AFTER, CLUSTERED, WORD_MAP
@@ -115,9 +115,9 @@ def _word_maps(figures: Figures, sources: Sources) -> None:
             panels(figure, len(maps), 3, (3.6, height)), slides, maps, strict=True
         ):
             axes.imshow(picture, interpolation="none")
-            axes.set(title=shortened(name))
+            axes.set(title=wrapped(name))
             axes.set_axis_off()
-        keys = [Patch(color=word.colour, label=shortened(word.title, 24)) for word in words]
+        keys = [Patch(color=word.colour, label=wrapped(word.title, 24)) for word in words]
         figure.legend(handles=keys, loc="outside lower center", ncols=2 * min(3, len(maps)))
 
     inputs = [(name, slide.fingerprints["tile_words"]) for name, slide in slides.items()]

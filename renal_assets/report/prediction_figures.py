@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from renal_assets.report.drawing import BLUE, GREEN, GREY, ORANGE, Figures, panels, shortened
+from renal_assets.report.drawing import BLUE, GREEN, GREY, ORANGE, Figures, panels, wrapped
 from renal_assets.report.sources import Row, Sources, grouped
 from renal_assets.report.wording import outcome_title, variable_title
 
@@ -51,10 +51,10 @@ def _roc(figures: Figures, sources: Sources, metrics: dict[str, list[Row]]) -> N
                     [p["sensitivity"] for p in curve],
                 )
                 axes.plot(
-                    false, true, label=f"{shortened(name)}: AUC {row['auc']:.2f}", **_style(name)
+                    false, true, label=f"{wrapped(name)}: AUC {row['auc']:.2f}", **_style(name)
                 )
             names = {"xlabel": "1 \N{MINUS SIGN} specificity", "ylabel": "Sensitivity"}
-            axes.set(title=shortened(outcome_title(outcome)), aspect=1, **names)
+            axes.set(title=wrapped(outcome_title(outcome)), aspect=1, **names)
             axes.legend(loc="lower right")
 
     caption = (
@@ -82,7 +82,7 @@ def _calibration(figures: Figures, sources: Sources) -> None:
                 )
                 axes.plot(predicted, observed, marker="o", markersize=3, label=name, **_style(name))
             axes.axline((rows[0]["observed"],) * 2, slope=1, color="#cccccc", lw=0.8)
-            axes.set(title=shortened(outcome_title(outcome)), xlabel="Predicted", ylabel="Observed")
+            axes.set(title=wrapped(outcome_title(outcome)), xlabel="Predicted", ylabel="Observed")
             axes.legend()
 
     if outcomes:
@@ -112,9 +112,9 @@ def _importance(figures: Figures, sources: Sources) -> None:
         ):
             key = "coefficient" if rows[0]["gini"] is None else "gini"
             axes.barh(range(len(rows)), [r[key] for r in rows], color=[r["colour"] for r in rows])
-            axes.set_yticks(range(len(rows)), [shortened(row["title"]) for row in rows])
+            axes.set_yticks(range(len(rows)), [wrapped(row["title"]) for row in rows])
             label = "Gini importance" if key == "gini" else "Coefficient per standard deviation"
-            axes.set(title=shortened(outcome_title(outcome)), xlabel=label)
+            axes.set(title=wrapped(outcome_title(outcome)), xlabel=label)
 
     if outcomes:
         figures.add(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from renal_assets.report.drawing import BLUE, GREY, ORANGE, Figures, panels, shortened
+from renal_assets.report.drawing import BLUE, GREY, ORANGE, Figures, panels, wrapped
 from renal_assets.report.sources import Row, Sources, biopsy_label, grouped
 from renal_assets.report.wording import p_value, variable_title
 from renal_assets.results.snapshot import identifier
@@ -60,7 +60,7 @@ def _histograms(figures: Figures, sources: Sources) -> None:
             step = -(-len(words) // 15)
             axes.set_xticks(places[::step], [word.number for word in words[::step]])
             axes.set(
-                title=shortened(biopsy_label(row)),
+                title=wrapped(biopsy_label(row)),
                 xlabel="Word",
                 ylabel="Share of tiles",
                 ylim=(0, top),
@@ -83,7 +83,15 @@ def _overview(figures: Figures, sources: Sources, tests: list[Row]) -> None:
     shown = [row for row in tests if row["variable"] in variables]
 
     def draw(figure: "Figure") -> None:
-        [axes] = panels(figure, 1, 1, (max(6, 2 + 0.2 * len(features)), 2.4 + 0.3 * len(variables)))
+        [axes] = panels(
+            figure,
+            1,
+            1,
+            (
+                max(6, 2 + 0.2 * sum(1 + len(f.title) // 40 for f in features)),
+                3.2 + 0.3 * len(variables),
+            ),
+        )
         axes.scatter(
             [places[row["feature"]] for row in shown],
             [variables.index(row["variable"]) for row in shown],
@@ -95,12 +103,8 @@ def _overview(figures: Figures, sources: Sources, tests: list[Row]) -> None:
             edgecolors=["black" if row["survives"] else "none" for row in shown],
             linewidths=1.6,
         )
-        axes.set_xticks(
-            range(len(features)), [shortened(f.title, 28) for f in features], rotation=90
-        )
-        axes.set_yticks(
-            range(len(variables)), [shortened(variable_title(v), 28) for v in variables]
-        )
+        axes.set_xticks(range(len(features)), [wrapped(f.title, 40) for f in features], rotation=90)
+        axes.set_yticks(range(len(variables)), [wrapped(variable_title(v), 28) for v in variables])
         axes.set(xlim=(-1, len(features)), ylim=(len(variables) - 0.4, -0.6))
 
     caption = (
@@ -136,7 +140,7 @@ def _scatter(figures: Figures, sources: Sources, tests: list[Row]) -> None:
         ):
             (scores, values), names = (
                 zip(*own, strict=True),
-                [shortened(feature.title), shortened(variable_title(row["variable"]))],
+                [wrapped(feature.title), wrapped(variable_title(row["variable"]))],
             )
             style = {"s": 16, "color": feature.colour, "edgecolors": "black", "linewidths": 0.3}
             if row["test"] in ("linear", "mixed"):
@@ -156,10 +160,10 @@ def _scatter(figures: Figures, sources: Sources, tests: list[Row]) -> None:
                     scores,
                     **style,
                 )
-                axes.set_xticks(range(len(order)), [shortened(level, 12) for level in order])
+                axes.set_xticks(range(len(order)), [wrapped(level, 12) for level in order])
                 names.reverse()
             verdict = "* survives correction" if row["survives"] else "does not survive correction"
-            adjusted = shortened(f"\nP adjusted for {row['covariates']}", 44) * bool(
+            adjusted = ("\n" + wrapped(f"P adjusted for {row['covariates']}", 44)) * bool(
                 row["covariates"]
             )
             title = f"P {p_value(row['p'])}, {verdict}{adjusted}"
@@ -199,12 +203,10 @@ def _changes(figures: Figures, sources: Sources) -> None:
             axes.imshow(table, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto"),
             label="Change",
         )
-        axes.set_xticks(
-            range(len(features)), [shortened(f.title, 28) for f in features], rotation=90
-        )
+        axes.set_xticks(range(len(features)), [wrapped(f.title, 40) for f in features], rotation=90)
         axes.set_yticks(
             range(len(pairs)),
-            [f"{shortened(key[0], 20)}, {own[0]['days']} days" for key, own in pairs.items()],
+            [f"{wrapped(key[0], 20)}, {own[0]['days']} days" for key, own in pairs.items()],
         )
 
     if pairs:

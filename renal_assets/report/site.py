@@ -1,6 +1,8 @@
 """The report's folder, in which only what has changed is written again."""
 
+import base64
 import functools
+import gzip
 import json
 import os
 import shutil
@@ -43,8 +45,8 @@ class Site:
         written: The names of those that were made anew.
     """
 
-    def __init__(self, store: Store) -> None:
-        self.root, self._store = store.root / "report", store
+    def __init__(self, store: Store, root: Path) -> None:
+        self.root, self._store = root, store
         self.written: list[str] = []
         self._keys: dict[str, str] = {}
         self._before = _contents(self.root)
@@ -95,6 +97,12 @@ def script(name: str, data: object) -> str:
         f"(window.renal ??= {{}})[{json.dumps(name)}] = "
         f"{json.dumps(data, separators=(',', ':'))};\n"
     )
+
+
+def with_download(path: Path) -> None:
+    """A page on disk may not save a file, only link to it, so its script is given a copy."""
+    packed = base64.b64encode(gzip.compress(path.read_bytes(), 1, mtime=0)).decode()
+    path.with_name(f"{path.name}.download.js").write_text(script("download", packed))
 
 
 @functools.cache

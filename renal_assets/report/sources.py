@@ -3,19 +3,20 @@
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
 import duckdb
 
-from renal_assets.features import numbers_in
+from renal_assets.features import numbered, numbers_in
 from renal_assets.imaging.pictures import word_colour
 from renal_assets.imaging.readers import Pixels
 from renal_assets.report.descriptions import Description
 from renal_assets.results.fingerprints import fingerprint
 from renal_assets.results.layout import CLUSTERED
 from renal_assets.results.models import Model, ModelShelf
+from renal_assets.results.query import rows_by_name
 from renal_assets.study.folder import Study
 
 Row = dict[str, Any]
@@ -48,7 +49,7 @@ class Published:
 
 @dataclass(frozen=True)
 class Feature:
-    """One score of one stain."""
+    """One score of one stain. `parts` are the names of the words that it is about."""
 
     stain: str
     method: str
@@ -57,6 +58,7 @@ class Feature:
     name: str | None
     artefact: bool
     description: Description = field(repr=False)
+    parts: str | None = None
 
     @property
     def number(self) -> int | None:
@@ -71,7 +73,8 @@ class Feature:
         plain = (
             f"{own.cluster_title} {self.number}" if self.number else own.feature_title(self.feature)
         )
-        return plain + f": {self.name}" * bool(self.name) + " (artefact)" * bool(self.artefact)
+        name = self.name or self.parts
+        return plain + f": {name}" * bool(name) + " (artefact)" * bool(self.artefact)
 
     @property
     def colour(self) -> str:
@@ -110,8 +113,13 @@ def grouped(rows: Iterable[Row], *columns: str) -> dict[Any, list[Row]]:
 
 class Sources:
     def __init__(
-        self, study: Study, connection: duckdb.DuckDBPyConnection, published: Published
+        self,
+        study: Study,
+        connection: duckdb.DuckDBPyConnection,
+        published: Published,
+        is_shared: bool = False,
     ) -> None:
+        self.is_shared = is_shared
         self.study, self.connection, self.results = study, connection, published.slides
         self.methods, self.tile, self.view = published.methods, published.tile, published.view
         self.slides = {row["slide_id"]: row for row in self.rows("FROM slides ORDER BY slide_id")}
@@ -120,13 +128,19 @@ class Sources:
             (r["stain"], r["feature"]): Feature(**r, description=self.methods[r["method"]])
             for r in sorted(self.rows("FROM features"), key=self.in_method_order)
         }
+        for key, feature in self.features.items():
+            words = (
+                self.features.get((key[0], numbered("word", n - 1))) for n in numbers_in(key[1])
+            )
+            if not feature.number and any(names := [word and word.name for word in words]):
+                self.features[key] = replace(
+                    feature, parts=", ".join(n or "unnamed" for n in names)
+                )
         self.stains = sorted({feature.stain for feature in self.features.values()})
         self.model = functools.cache(self._model)
 
     def rows(self, sql: str, *parameters: object) -> list[Row]:
-        result = self.connection.execute(sql, parameters)
-        columns = [column[0] for column in result.description]
-        return [dict(zip(columns, row, strict=True)) for row in result.fetchall()]
+        return rows_by_name(self.connection, sql, *parameters)
 
     def in_method_order(self, row: Row) -> tuple[str, int]:
         return row["stain"], list(self.methods).index(row["method"])

@@ -3,7 +3,7 @@
 import functools
 from typing import TYPE_CHECKING, Any
 
-from renal_assets.report.drawing import BLUE, GREY, ORANGE, Figures, shortened
+from renal_assets.report.drawing import BLUE, GREY, ORANGE, Figures, wrapped
 from renal_assets.report.sources import Row, Sources, grouped
 from renal_assets.report.wording import event_title, variable_title
 
@@ -48,7 +48,7 @@ def _draw(rows: list[Row], figure: "Figure") -> None:
             axes.fill_between(
                 times, low, high, step="post", color=_COLOURS[third], alpha=0.13, lw=0
             )
-        time = shortened(variable_title(rows[0]["time_variable"]).removeprefix("kidney event "))
+        time = wrapped(variable_title(rows[0]["time_variable"]).removeprefix("kidney event "))
         axes.set(ylabel=label, xlabel=time, xlim=(-0.04 * end, 1.02 * end), ylim=(0, 1.02))
         axes.tick_params(labelbottom=True)
         _numbers_at_risk(table, groups, [tick for tick in axes.get_xticks() if 0 <= tick <= end])

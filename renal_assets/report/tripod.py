@@ -20,7 +20,9 @@ def checklist(sources: Sources) -> list[Row]:
         for row in models
     )
     locks = listed(
-        f"{own.name} ({own.locked_at[:10]})" for own in LockShelf(sources.study.root).locks()
+        f"{own.name} ({own.locked_at[:10]})"
+        for own in LockShelf(sources.study.root).locks()
+        if not sources.is_shared
     )
     by_site = "leave-one-site-out" in validations
     items = [

@@ -29,3 +29,16 @@ def query(study_root: Path, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]
     with connected(study_root) as connection:
         result = connection.sql(sql)
         return ([], []) if result is None else (result.columns, result.fetchall())
+
+
+def records(study_root: Path, sql: str, *parameters: object) -> list[dict[str, Any]]:
+    with connected(study_root) as connection:
+        return rows_by_name(connection, sql, *parameters)
+
+
+def rows_by_name(
+    connection: duckdb.DuckDBPyConnection, sql: str, *parameters: object
+) -> list[dict[str, Any]]:
+    result = connection.execute(sql, parameters)
+    columns = [column[0] for column in result.description]
+    return [dict(zip(columns, row, strict=True)) for row in result.fetchall()]

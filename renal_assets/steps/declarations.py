@@ -12,7 +12,7 @@ from renal_assets.results.models import Model
 from renal_assets.results.store import Receipt
 from renal_assets.results.tables import Table
 from renal_assets.steps.checks import Check
-from renal_assets.steps.inventory import Entry
+from renal_assets.steps.entries import Entry
 from renal_assets.steps.state import SlideState, StudyState
 from renal_assets.study.folder import Study
 

@@ -8,7 +8,8 @@ from renal_assets.results.fingerprints import fingerprint
 from renal_assets.results.ledger import Attempts, Ledger
 from renal_assets.results.models import Model, ModelCard, ModelSets, ModelShelf
 from renal_assets.results.store import Receipt, Store
-from renal_assets.steps.inventory import Entry, Inventory
+from renal_assets.steps.entries import Entry
+from renal_assets.steps.inventory import Inventory
 from renal_assets.study.folder import Study
 
 Status = Literal["ok", "failed", "excluded", "pending"]

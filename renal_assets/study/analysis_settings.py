@@ -1,4 +1,4 @@
-"""The parts of study.toml that say how to read clinical data, and what to do with it."""
+"""The parts of study.toml that say how to read clinical data, and how to judge the scores."""
 
 from typing import Annotated, Literal, Self
 
@@ -124,3 +124,19 @@ class Prediction(Section):
     risk_scores: list[str] = Field([], description="ready-made ones, to compare with as they are")
     model: Literal["regression", "forest"] = Field("regression", description="or forest")
     repeats: int = Field(3, ge=1, le=100, description="rounds of cross-validation")
+
+
+_TILE_LABELS = ["normal tubules", "atrophy or fibrosis", "inflammation", "glomerulus", "vessel"]
+_TILE_LABELS += ["medulla", "artefact", "other"]
+_GLOMERULUS_LABELS = ["normal", "mesangial expansion", "hypercellular", "segmental sclerosis"]
+_GLOMERULUS_LABELS += ["global sclerosis", "crescent", "no glomerulus", "other"]
+
+
+class Review(Section):
+    per_cluster: int = Field(10, ge=1, le=100, description="images that each blinded rater labels")
+    tile_labels: list[str] = Field(
+        _TILE_LABELS, min_length=2, max_length=30, description="to choose from"
+    )
+    glomerulus_labels: list[str] = Field(
+        _GLOMERULUS_LABELS, min_length=2, max_length=30, description="likewise"
+    )

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from renal_assets.errors import StudyError
-from renal_assets.study.analysis_settings import Clinical, Prediction, Statistics
+from renal_assets.study.analysis_settings import Clinical, Prediction, Review, Statistics
 from renal_assets.study.conventions import Conventions
 from renal_assets.study.section import Section
 
@@ -205,6 +205,7 @@ class Settings(Conventions):
     statistics: Statistics = Field(default_factory=Statistics)
     prediction: Prediction = Field(default_factory=Prediction)
     report: Report = Field(default_factory=Report)
+    review: Review = Field(default_factory=Review)
     ingest: Ingest = Field(default_factory=Ingest)
     compute: Compute = Field(default_factory=Compute)
 

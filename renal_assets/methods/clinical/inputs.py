@@ -7,6 +7,7 @@ from renal_assets.methods.common.cluster_names import dropped_names
 from renal_assets.methods.scores.quantiles import imported_reference, on_its_scale
 from renal_assets.methods.slides.outputs import scanner_of
 from renal_assets.methods.structures.outputs import NO_CORTEX, UNLIKE_PIECE
+from renal_assets.results.layout import EXCLUDED_FOR
 from renal_assets.steps.state import SlideState, StudyState
 
 _ODD = {"unlike_model", UNLIKE_PIECE, "out_of_focus"}
@@ -51,6 +52,8 @@ def why_unscored(state: StudyState) -> list[tuple[tuple[str, str, str], str]]:
             reasons[_key(slide)].add("The same slide is filed under another patient too.")
         elif NO_CORTEX in slide.flags:
             reasons[_key(slide)].add(_NO_CORTEX)
+        elif slide.entry.exclusion:
+            reasons[_key(slide)].add(f"{EXCLUDED_FOR}{slide.entry.exclusion.rstrip('.')}.")
         elif slide.status != "ok":
             reasons[_key(slide)].add(_BY_STATUS[slide.status])
     return sorted((key, " ".join(sorted(own))) for key, own in reasons.items())

@@ -138,8 +138,8 @@ ASSOCIATION_TABLES = CohortStep(
     name="association_tables",
     description="results/renal.duckdb, swapped in again with the statistics and examples.",
     group="statistics",
-    needs=("clinical_associations", "outcome_predictions", "cluster_examples"),
-    optional=("cluster_examples",),
+    needs=("clinical_associations", "outcome_predictions", "cluster_examples", "cluster_ratings"),
+    optional=("cluster_examples", "cluster_ratings"),
     run=lambda _state, _folder: Receipt(),
     swaps_snapshot=True,
 )

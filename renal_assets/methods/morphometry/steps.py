@@ -20,11 +20,13 @@ else:
 
 def _withheld(state: StudyState) -> Callable[[Sequence[SlideState]], list[str]]:
     """A lab that calls every outline Glomerulus has not said that none is sclerosed."""
-    lab_tells = any(entry.outlined(SCLEROSED) for entry in state.inventory.slides.values())
+    lab_tells = any(e.outlined(SCLEROSED) and not e.review for e in state.inventory.slides.values())
 
     def can_tell(slide: SlideState) -> bool:
         if slide.stain.is_format_1:
             return SCLEROSED in Finds.of(slide).classes
+        if (review := slide.entry.review) and (review.adds_to_finds or review.reviewed_by):
+            return True
         return lab_tells or not slide.entry.outlined(GLOMERULUS)
 
     return lambda slides: [] if all(map(can_tell, slides)) else [SCLEROSED_SHARE]

@@ -20,7 +20,12 @@ from renal_assets.steps.step_list import StepList
 def write_report(steps: StepList, state: StudyState, folder: Path) -> Receipt:
     if {"score_tables", "association_tables"} & set(state.due):
         raise NotReadyError("The report waits for the tables.")
+    notices = [*state.inventory.notices, *model_notices(steps, state)]
+    pages = build_report(state.study, published_of(steps, state), notices, folder)
+    return Receipt(facts={"n_pages_written": pages})
 
+
+def published_of(steps: StepList, state: StudyState) -> Published:
     def tile(slide_id: str, index: int) -> Any:
         return read_tiles(state.slides[slide_id], np.array([index]))[0]
 
@@ -29,6 +34,4 @@ def write_report(steps: StepList, state: StudyState, folder: Path) -> Receipt:
         return View.of(slide).view | {"origin": Scan.of(slide).bounds[:2]}
 
     methods = {method.name: method.description for method in steps.methods if method.description}
-    notices = [*state.inventory.notices, *model_notices(steps, state)]
-    pages = build_report(state.study, Published(state.slides, methods, tile, view), notices, folder)
-    return Receipt(facts={"n_pages_written": pages})
+    return Published(state.slides, methods, tile, view)

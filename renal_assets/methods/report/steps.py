@@ -4,16 +4,27 @@ import functools
 from typing import TYPE_CHECKING
 
 from renal_assets.deferred import deferred
-from renal_assets.methods.report.outputs import EXAMPLES, EXPLAINED, example_slides
+from renal_assets.methods.report.outputs import (
+    AGREEMENT,
+    EXAMPLES,
+    EXPLAINED,
+    MAKEUP,
+    RATINGS,
+    example_slides,
+    rating_files,
+)
 from renal_assets.report.site import design_digest
+from renal_assets.results.fingerprints import file_digest
 from renal_assets.results.locks import LockShelf
-from renal_assets.steps.declarations import CohortStep, SlideAsset
+from renal_assets.steps.declarations import INVENTORY, CohortStep, SlideAsset
 from renal_assets.steps.step_list import Method, StepList
 
 if TYPE_CHECKING:
-    from renal_assets.methods.report import examples, pages, viewer
+    from renal_assets.methods.report import examples, pages, ratings, viewer
 else:
-    examples, pages, viewer = deferred(__package__, "examples", "pages", "viewer")
+    examples, pages, ratings, viewer = deferred(
+        __package__, "examples", "pages", "ratings", "viewer"
+    )
 
 
 SLIDE_VIEW = SlideAsset(
@@ -41,6 +52,17 @@ CLUSTER_EXAMPLES = CohortStep(
     planned_late=True,
 )
 
+CLUSTER_RATINGS = CohortStep(
+    name="cluster_ratings",
+    description="The blinded raters' labels, each cluster's make-up, and their agreement.",
+    group="examples",
+    needs=(INVENTORY,),
+    reads=lambda state: {k: list(map(file_digest, own)) for k, own in rating_files(state).items()},
+    volatile=True,
+    run=ratings.tabulate_ratings,
+    tables=(RATINGS, MAKEUP, AGREEMENT),
+)
+
 
 def _report(steps: StepList) -> CohortStep:
     return CohortStep(
@@ -66,6 +88,7 @@ METHOD = Method(
     steps=(
         SLIDE_VIEW,
         CLUSTER_EXAMPLES,
+        CLUSTER_RATINGS,
     ),
     gathering=(_report,),
 )

@@ -35,6 +35,8 @@ def slide_rows(steps: StepList, state: StudyState) -> list[dict[str, Any]]:
         row = slide.entry.details.model_dump(exclude={"exclude", "awaits_row"})
         row |= {"slide_id": name, "path": slide.entry.path, "status": slide.status}
         row |= {"error": slide.error, "drift": drift_of(slide)}
+        row |= {"review_version": slide.entry.review_version, "exclusion": slide.entry.exclusion}
+        row["reviewed_by"] = slide.entry.review.reviewed_by if slide.entry.review else None
         row["computed_on"] = "; ".join(computed_on(slide)) or None
         row["flags"] = ", ".join(slide.flags + [f for f in flagged if name in flagged[f]]) or None
         if scan := Scan.if_any(slide):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from renal_assets.deferred import deferred
 from renal_assets.methods.slides.checks import CHECKS, slide_quality
 from renal_assets.steps.declarations import INVENTORY, ModelStep, SlideAsset
-from renal_assets.steps.inventory import Entry
+from renal_assets.steps.entries import Entry
 from renal_assets.steps.step_list import Method
 
 if TYPE_CHECKING:

@@ -46,7 +46,7 @@ def _from_crops(slide: SlideState) -> list[Row]:
     return [{"glomerulus_id": stem, "source": "crop", "structure": "glomerulus"} for stem in stems]
 
 
-def _glomeruli(
+def marked_and_found(
     slide: SlideState, outlines: Outlines, found: Shapes, mask: SlideMask
 ) -> tuple[list[Glomerulus], list[Glomerulus], dict[str, int]]:
     """Those that are marked, those that are added to them, and any counts of those that are not."""
@@ -63,6 +63,8 @@ def _glomeruli(
         finds = [one for one in finds if cortex.intersects(one.geometry)]
     taken = shapely.STRtree([one.geometry for one in marked])
     reviewed = outlines.area("complete") or shapely.Polygon()
+    if adds := bool(outlines.review and outlines.review.adds_to_finds):
+        reviewed = reviewed.union(outlines.area("other") or reviewed)
     new = [
         one
         for one in finds
@@ -72,7 +74,7 @@ def _glomeruli(
             one.is_the_same_as(marked[index].geometry) for index in taken.query(one.geometry)
         )
     ]
-    if not marked or slide.study.settings.segmenter.add_to_annotations:
+    if adds or not marked or slide.study.settings.segmenter.add_to_annotations:
         return marked, new, {}
     scars = [one.geometry.centroid for one in finds if one.structure == SCLEROSED]
     unchecked = (
@@ -110,7 +112,7 @@ def _from_outlines(slide: SlideState, folder: Path) -> tuple[list[Row], list[Row
     scan, outlines = slide.result("slide_scan"), outlines_of(slide)
     mask, found = mask_of(slide), read_shapes(slide.result("segmentation"))
     require_origin(slide, mask)
-    marked, added, counts = _glomeruli(slide, outlines, found, mask)
+    marked, added, counts = marked_and_found(slide, outlines, found, mask)
     marked, added = _with_damage_marked(slide, marked), _with_damage_marked(slide, added)
     write_shapes(folder, _other_structures(outlines, found))
     colours = [(one.geometry, pictures.ORANGE if one.problem else pictures.GREEN) for one in marked]

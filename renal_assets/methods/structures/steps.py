@@ -16,7 +16,7 @@ from renal_assets.methods.structures.outputs import (
 from renal_assets.methods.structures.wording import DESCRIPTION, notices
 from renal_assets.results.layout import OUTLINES
 from renal_assets.steps.declarations import CohortStep, ModelStep, SlideAsset
-from renal_assets.steps.inventory import Entry
+from renal_assets.steps.entries import Entry
 from renal_assets.steps.step_list import Method
 
 if TYPE_CHECKING:
@@ -49,7 +49,9 @@ SEGMENTATION = SlideAsset(
 
 
 def _outlines_read(entry: Entry) -> list[str | None]:
-    read = (*KINDS_OF_GLOMERULUS, *OTHER_STRUCTURES, "complete")
+    read: tuple[str, ...] = (*KINDS_OF_GLOMERULUS, *OTHER_STRUCTURES, "complete")
+    if entry.review and entry.review.adds_to_finds:
+        read = (*read, "other")
     return [entry.crops.digest] if entry.crops else list(map(entry.outlined, read))
 
 

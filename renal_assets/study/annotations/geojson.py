@@ -9,11 +9,18 @@ import shapely
 from shapely.geometry import mapping, shape
 
 from renal_assets.imaging.classes import COLOURS
-from renal_assets.study.annotations.shapes import Shape, enclosed, finite, valid
+from renal_assets.study.annotations.shapes import Drawing, Shape, enclosed, finite, valid
+from renal_assets.study.review import ReviewNote
 
 
-def read_geojson(data: bytes) -> Iterator[Shape]:
-    for feature in _features(json.loads(data, parse_float=finite, parse_constant=_constant)):
+def read_geojson(data: bytes) -> Drawing:
+    document = json.loads(data, parse_float=finite, parse_constant=_constant)
+    review = document.get("review") if isinstance(document, dict) else None
+    return Drawing(list(_shapes(document)), review=review and ReviewNote.model_validate(review))
+
+
+def _shapes(document: Any) -> Iterator[Shape]:
+    for feature in _features(document):
         if feature.get("geometry"):
             geometry = shape(feature["geometry"])
             if geometry.geom_type == "LineString":
@@ -41,8 +48,12 @@ def qupath_feature(
 
 
 def write_geojson(path: Path, features: Iterable[dict[str, Any]]) -> None:
+    path.write_text(geojson_text(features), encoding="utf-8")
+
+
+def geojson_text(features: Iterable[dict[str, Any]], **members: object) -> str:
     drawn = [feature for feature in features if feature["geometry"].get("coordinates")]
-    path.write_text(json.dumps({"type": "FeatureCollection", "features": drawn}), encoding="utf-8")
+    return json.dumps({"type": "FeatureCollection", "features": drawn, **members})
 
 
 def _constant(_name: str) -> None:

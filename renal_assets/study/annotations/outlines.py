@@ -20,8 +20,9 @@ from renal_assets.errors import BadInputError
 from renal_assets.imaging.classes import COMPARTMENTS, GLOMERULI
 from renal_assets.study.annotations.classes import structure_of
 from renal_assets.study.annotations.geojson import read_geojson
-from renal_assets.study.annotations.shapes import Drawing, Frame
+from renal_assets.study.annotations.shapes import Frame
 from renal_assets.study.annotations.xml_formats import read_xml
+from renal_assets.study.review import ReviewNote
 
 MAX_BYTES, MAX_VERTICES = 200_000_000, 3_000_000
 _UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
@@ -39,6 +40,7 @@ class Outlines:
     unknown: dict[str, int] = field(default_factory=dict)
     mpp: float | None = None
     is_imagescope: bool = False
+    review: ReviewNote | None = None
 
     def area(self, structure: str) -> shapely.Geometry | None:
         """All of a structure, or None if nothing of it is outlined."""
@@ -75,7 +77,7 @@ def read_outlines(path: Path | None, classes: Mapping[str, str]) -> Outlines:
     try:
         with np.errstate(invalid="ignore"):
             is_xml = path.suffix.lower() in (".xml", ".ndpa", ".annotations")
-            drawing = read_xml(data) if is_xml else Drawing(list(read_geojson(data)))
+            drawing = read_xml(data) if is_xml else read_geojson(data)
         drawn = drawing.shapes
         if not (np.abs(shapely.get_coordinates([s.geometry for s in drawn])) < 1e12).all():
             raise ValueError("a coordinate is not a number")
@@ -101,7 +103,14 @@ def read_outlines(path: Path | None, classes: Mapping[str, str]) -> Outlines:
                 f'in study.toml, set classes."{name}" to "glomerulus", '
                 '"sclerosed_glomerulus" or "unused".'
             )
-    return Outlines(dict(shapes), drawing.frame, dict(unknown), drawing.mpp, drawing.is_imagescope)
+    return Outlines(
+        dict(shapes),
+        drawing.frame,
+        dict(unknown),
+        drawing.mpp,
+        drawing.is_imagescope,
+        drawing.review,
+    )
 
 
 def _unpacked(path: Path) -> bytes:

@@ -8,6 +8,8 @@ from typing import Literal
 import shapely
 from shapely import affinity
 
+from renal_assets.study.review import ReviewNote
+
 Frame = Literal["slide", "scanned_area", "nanometres"]
 """Coordinates are level-0 pixels from the slide's corner or from the scanned area's, or
 nanometres from the centre of the glass."""
@@ -31,6 +33,7 @@ class Drawing:
     frame: Frame = "scanned_area"
     mpp: float | None = None
     is_imagescope: bool = False
+    review: ReviewNote | None = None
 
 
 def finite(text: str) -> float:
