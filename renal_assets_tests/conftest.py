@@ -4,7 +4,16 @@ import pytest
 
 from renal_assets_tests.support import ONLY_TOY, SETTINGS, TOY_SETTINGS, new_study, renal
 
-FIRST = ("report", "ui", "glomeruli", "structures", "tissue_model", "statistics", "failures")
+FIRST = (
+    "report",
+    "review",
+    "ui",
+    "glomeruli",
+    "structures",
+    "tissue_model",
+    "statistics",
+    "failures",
+)
 FIRST += ("releases", "changes", "models", "cluster", "definitions", "model_transfer", "survival")
 
 

@@ -18,7 +18,7 @@ _MIN_SPARE_PATIENTS = 5
 
 def require_patients(count: int) -> None:
     if count < MIN_PATIENTS:
-        raise NoEstimateError(f"{count} patients have the values; {MIN_PATIENTS} are needed.")
+        raise NoEstimateError(f"It needs {MIN_PATIENTS} patients with the values, and has {count}.")
 
 
 def require_spread(values: Floats, what: str) -> None:

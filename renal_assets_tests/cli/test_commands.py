@@ -75,7 +75,8 @@ def test_a_piped_run_says_a_line_for_each_round_and_for_each_flag(toy, capsys):
     assert "8 slides: slide_scan, toy_shades" in progress
     assert "twin" not in progress
     assert [line for line in shown.splitlines() if "twin" in line] == [
-        "flagged duplicate: a, twin0, twin1, twin2, twin3 and 4 more"
+        f"flagged {flag}: a, twin0, twin1, twin2, twin3 and 4 more"
+        for flag in ("duplicate", "two_patients")
     ]
 
 

@@ -263,7 +263,7 @@ def test_the_sensor_launches_nothing_for_a_file_that_is_still_being_copied(toy):
     put_slide(toy / "slides" / "d.tif", seed=9)
     with instance_of(toy) as instance:
         assert schedule_ticks(toy, instance)
-        assert {run.partition_key for run in sensor_says(toy, instance)} == {None}
+        assert isinstance(sensor_says(toy, instance), dg.SkipReason)
         edit(toy / "study.toml", "settle_seconds = 3600", "settle_seconds = 0")
         assert schedule_ticks(toy, instance)
         assert {run.partition_key for run in sensor_says(toy, instance)} == {"d"}

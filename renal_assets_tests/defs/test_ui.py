@@ -1,13 +1,7 @@
 """`renal ui`, with Dagster's real daemon and webserver. The tests share one study."""
 
 import http.client
-import json
-import os
 import shutil
-import signal
-import subprocess
-import urllib.request
-from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -15,12 +9,12 @@ from renal_assets.defs.instance import live_runs
 from renal_assets.pipeline.planner import plan
 from renal_assets.pipeline.resolve import resolve_study
 from renal_assets.results.store import Store
+from renal_assets_tests.defs.served import SENSOR, serving
 from renal_assets_tests.support import (
     PLAIN_REPORT,
     TOY,
     EventLog,
     edit,
-    environment,
     instance_of,
     new_study,
     opened,
@@ -29,79 +23,11 @@ from renal_assets_tests.support import (
     rows,
     scores,
     statuses,
-    ui_command,
-    wait_for,
 )
 from renal_assets_tests.support import SETTINGS as WORD_SETTINGS
 
 SETTINGS = WORD_SETTINGS.replace("['words']", "['words', 'glomeruli', 'toy']")
 SETTINGS += "cron = '0 0 1 1 *'\n[compute]\nhung_minutes = 0.05\n"
-REPOSITORY = {
-    "repositoryName": "__repository__",
-    "repositoryLocationName": "renal_assets.definitions",
-}
-SENSOR = REPOSITORY | {"sensorName": "launch_due_runs"}
-
-
-class Ui:
-    def __init__(self, study, port, log):
-        self.study, self.port, self.log = study, port, log
-
-    def get(self, path, data=None):
-        address, kind = f"http://127.0.0.1:{self.port}{path}", {"Content-Type": "application/json"}
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        return opener.open(urllib.request.Request(address, data, kind)).read().decode()
-
-    def ask(self, query, **variables):
-        answer = self.get("/graphql", json.dumps({"query": query, "variables": variables}).encode())
-        [data] = json.loads(answer)["data"].values()
-        return data
-
-    def is_up(self):
-        with suppress(OSError):
-            return self.ask("{version}")
-        return False
-
-    def asset(self, name, fields):
-        node = f'assetNodeOrError(assetKey: {{path: ["{name}"]}})'
-        return self.ask(f"{{{node} {{... on AssetNode {{{fields}}}}}}}")
-
-    def unsynced(self):
-        nodes = self.ask("{assetNodes {assetKey {path} staleStatus}}")
-        return {node["assetKey"]["path"][0] for node in nodes if node["staleStatus"] == "STALE"}
-
-    def partitions(self, name):
-        found = self.asset(name, "partitionKeys staleStatusByPartition")
-        return dict(zip(*found.values(), strict=True))
-
-    @contextmanager
-    def sensor(self):
-        """It is paused at other times, so that no test sets it off."""
-        started = self.ask(
-            "mutation($s: SensorSelector!) {startSensor(sensorSelector: $s) "
-            "{... on Sensor {sensorState {id}}}}",
-            s=SENSOR,
-        )
-        try:
-            yield
-        finally:
-            stop = "mutation($id: String!) {stopSensor(id: $id) {__typename}}"
-            self.ask(stop, id=started["sensorState"]["id"])
-
-    def launch(self, asset, config):
-        selector = REPOSITORY | {"jobName": "fit_models", "assetSelection": [{"path": [asset]}]}
-        return self.ask(
-            "mutation($p: ExecutionParams!) {launchRun(executionParams: $p) "
-            "{... on LaunchRunSuccess {run {id}}}}",
-            p={"selector": selector, "runConfigData": {"ops": {asset: {"config": config}}}},
-        )["run"]["id"]
-
-    def statuses(self):
-        runs = self.ask("{runsOrError(limit: 10) {... on Runs {results {id status}}}}")["results"]
-        return {run["id"]: run["status"] for run in runs}
-
-    def wait_for(self, condition):
-        wait_for(condition, self.log)
 
 
 @pytest.fixture(scope="module")
@@ -110,23 +36,13 @@ def ui(fitted_study, tmp_path_factory):
     study = shutil.copytree(fitted_study, folder / "it's a [study]", symlinks=True)
     new_study(study, SETTINGS, (*PLAIN_REPORT, TOY))
     assert renal("run", study) == 0
-    command, port = ui_command(study)
-    with (
-        (folder / "ui.log").open("w") as log,
-        subprocess.Popen(
-            command, stdout=log, stderr=log, env=environment(study), start_new_session=True
-        ) as process,
-    ):
-        try:
-            (ui := Ui(study, port, folder / "ui.log")).wait_for(ui.is_up)
-            with ui.sensor():
-                ticks = "query($s: SensorSelector!) {sensorOrError(sensorSelector: $s) "
-                ticks += "{... on Sensor {sensorState {ticks {skipReason}}}}}"
-                ui.wait_for(lambda: "up to date" in str(ui.ask(ticks, s=SENSOR)))
-            ui.said_when_idle = ui.log.read_text()
-            yield ui
-        finally:
-            os.killpg(process.pid, signal.SIGKILL)
+    with serving(study) as ui:
+        with ui.sensor():
+            ticks = "query($s: SensorSelector!) {sensorOrError(sensorSelector: $s) "
+            ticks += "{... on Sensor {sensorState {ticks {skipReason}}}}}"
+            ui.wait_for(lambda: "up to date" in str(ui.ask(ticks, s=SENSOR)))
+        ui.said_when_idle = ui.log.read_text()
+        yield ui
 
 
 def test_it_is_quiet_when_idle(ui):
@@ -163,6 +79,9 @@ def test_only_its_own_pages_get_in(ui):
     assert status("GET", "/", Sec_Fetch_Site="cross-site", Sec_Fetch_Dest="document") == 200
     assert status("GET", "/report/") == 200
     assert status("GET", "/report/", **rebound) == 403
+    for origin, expected in ((own, 422), ("http://other.example", 403), ("null", 403)):
+        for route in ("slides/a", "names/m/word_01", "ratings/m"):
+            assert status("POST", f"/report/api/{route}", Origin=origin) == expected
     assert status("GET", "/report/../renal.duckdb") == 404
 
 

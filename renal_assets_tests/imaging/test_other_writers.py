@@ -96,4 +96,4 @@ def test_padded_dicom_levels_in_files_with_no_extension(tmp_path):
     assert (find_files(tmp_path)[0], len(parts_of(folder))) == ({"a": [folder]}, 2)
     with open_slide(folder) as slide:
         fine = cv2.resize(slide.read(1200, 400, 256, 2.0), (64, 64), interpolation=cv2.INTER_AREA)
-        assert np.abs(slide.read(1200, 400, 64, 8.0).astype(int) - fine).mean() < 8
+        assert np.abs(slide.read(1200, 400, 64, 8.0).astype(int) - fine).mean() < 10

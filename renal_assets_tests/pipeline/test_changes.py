@@ -196,7 +196,7 @@ def test_a_file_still_being_copied_waits(toy):
         copier.join()
     assert renal("run", toy) == 0
     assert rows(toy, "SELECT status, flags FROM slides WHERE slide_id = 'd'") == [
-        ("ok", "duplicate")
+        ("ok", "duplicate, two_patients")
     ]
 
 

@@ -49,7 +49,7 @@ def test_a_slide_that_could_not_be_read_joins_the_fit_when_it_can(toy, capsys):
 
 
 def test_a_touched_annotation_drops_no_patient_and_a_rescan_is_remembered(toy):
-    annotate(path := toy / "annotations" / "b.geojson", Glomerulus=(500, 500, 700, 700))
+    annotate(path := toy / "annotations" / "b.geojson", Ignore=(500, 500, 700, 700))
     assert renal("run", toy) == 0
     before = scores(toy)
     edit(toy / "study.toml", "settle_seconds = 0", "settle_seconds = 0.7")

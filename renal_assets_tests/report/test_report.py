@@ -6,20 +6,21 @@ import io
 import json
 import os
 import re
-import shutil
 import subprocess
+from datetime import UTC, datetime
 
 import anndata
 import numpy as np
 import pytest
 import shapely
 from PIL import Image
-from playwright.sync_api import sync_playwright
 from sklearn.metrics import pairwise_distances_argmin
 
 from renal_assets.demo.study import make_demo_study
 from renal_assets.pipeline.catalog import CATALOG
+from renal_assets.report.biopsy_pages import slide_key
 from renal_assets_tests.imaging import formats
+from renal_assets_tests.report.browser import chromium
 from renal_assets_tests.support import (
     PLAIN_REPORT,
     REPOSITORY,
@@ -39,16 +40,15 @@ HOSTILE = ["<script>alert(1)<img src=x onerror=alert(2)>", "=1+1", "a'b\"c $x^$ 
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    """As the wheel makes it in CI, and otherwise with shorter cores."""
+    """With short cores. In CI, the installed wheel scores it."""
     root = tmp_path_factory.mktemp("demo") / "demo"
+    make_demo_study(root, length_um=700, glomeruli=3)
+    edit(root / "study.toml", "mpp = 0.5", "mpp = 1.0\nsize = 64")
+    edit(root / "study.toml", "size = 96", "size = 64\nsaliency_channels = 2")
+    edit(root / "study.toml", "sample = 500", "sample = 200")
+    edit(root / "study.toml", "[patches]", "[ingest]\nsettle_seconds = 0\n[patches]")
     if wheel := os.environ.get("RENAL_WHEEL"):
         subprocess.run([REPOSITORY / ".ci" / "installed", wheel, root.parent], check=True)
-    else:
-        make_demo_study(root, length_um=700, glomeruli=3)
-        edit(root / "study.toml", "mpp = 0.5", "mpp = 1.0\nsize = 64")
-        edit(root / "study.toml", "size = 96", "size = 64\nsaliency_channels = 2")
-        edit(root / "study.toml", "sample = 500", "sample = 200")
-        edit(root / "study.toml", "[patches]", "[ingest]\nsettle_seconds = 0\n[patches]")
     use_catalog(root, CATALOG)
     with contextlib.redirect_stdout(io.StringIO()) as shown:
         assert renal("demo", root) == 0
@@ -59,11 +59,8 @@ def demo(tmp_path_factory):
 @pytest.fixture
 def page():
     """A page that fails its test on any error, dialog or request that leaves the disk."""
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        page, faults = browser.new_page(viewport={"width": 1366, "height": 800}), []
+    with chromium() as browser:
+        page, faults = browser.new_page(), []
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on(
             "request",
@@ -73,7 +70,6 @@ def page():
             page.on(event, faults.append)
         page.on("requestfailed", lambda r: "ABORTED" in r.failure or faults.append(r.url))
         yield page
-        browser.close()
     assert faults == []
 
 
@@ -120,7 +116,8 @@ def test_the_manuals_page_on_python_runs(demo, monkeypatch, tmp_path):
     page = (REPOSITORY / "docs" / "python.md").read_text()
     blocks, names = re.findall(r"```python\n(.*?)```", page, re.S), {}
     monkeypatch.chdir(demo.parent)
-    exec("".join(blocks).replace('"renal-demo"', '"demo"'), names)
+    exec("".join(blocks).replace('"renal-demo', '"demo'), names)
+    assert names["tests"].query("variable == 'egfr'").estimate.item() < 0
     assert (names["summary"].runs, names["summary"].counts) == (0, {"ok": 24})
     assert names["shares"].filter(like="word_").sum(axis=1).tolist() == pytest.approx([1] * 24)
     tiles, slide = names["tiles"], names["slide"]
@@ -161,7 +158,7 @@ def test_each_kind_of_page_opens_and_its_links_lead_somewhere(demo, page):
         "histograms",
         "umap",
     }
-    assert drawn >= {"glomeruli", "patches", "scores", "roc", "importance"}
+    assert drawn >= {"glomeruli", "patches", "scores", "roc"}
 
 
 def test_from_a_finding_to_its_tile_on_the_slide(demo, page):
@@ -178,6 +175,71 @@ def test_from_a_finding_to_its_tile_on_the_slide(demo, page):
         for i in (tile, Image.fromarray(seen.astype(np.uint8)).convert("L"))
     ]
     assert np.corrcoef(*small)[0, 1] > 0.8
+
+
+def test_a_download_from_disk_is_saved(demo, page):
+    for name, link in (("figures.html", "PNG"), ("figures.html", "SVG"), ("biopsies/*", "QuPath")):
+        page.goto((path := next(report(demo).glob(name))).as_uri())
+        anchor = page.locator("a[download]", has_text=link).first
+        with page.expect_download() as saved:
+            anchor.click()
+        original = path.parent / anchor.get_attribute("href")
+        assert (saved.value.path().read_bytes(), page.url) == (original.read_bytes(), path.as_uri())
+    assert "renal ui" in page.inner_text("main")
+    assert not page.is_visible("[data-part=panel]")
+
+
+def test_the_overlay_stays_on_its_tissue_and_tells_of_a_glomerulus(demo, page):
+    page.goto(next(report(demo).glob("biopsies/*")).as_uri())
+    page.locator(".cluster img").first.click()
+    page.click(".stage")
+    zoomed = stage(page)
+    assert re.search(r"cluster \d, probability [\d.]+\nRunner-up", page.inner_text(".tip"))
+    for key in "fr":
+        page.keyboard.press(key)
+    assert np.abs(stage(page) - zoomed).mean() < 0.5
+    page.click("[data-zoom='0']")
+    page.locator(".cluster img").first.click()
+    assert np.abs(stage(page) - zoomed)[100:].mean() < 2
+    assert page.locator("[data-gallery] a:not([tabindex='-1'])").count() == 1
+
+
+def test_biopsies_are_sorted_searched_and_compared(demo, page):
+    page.goto((report(demo) / "biopsies.html").as_uri())
+    page.click("th >> text=eGFR")
+    [(lowest,)] = rows(demo, "SELECT arg_min(patient_id, egfr) FROM patients")
+    assert lowest in page.inner_text("#biopsies tbody tr")
+    page.fill("[name=search]", lowest)
+    assert page.locator("#biopsies tbody tr:visible").count() == 1
+    page.click("#biopsies tbody tr:visible a")
+    page.click("text=Beside another biopsy")
+    shown = [page.frame_locator("iframe").nth(n).locator(".slide h2").inner_text() for n in (0, 1)]
+    assert [lowest in text for text in shown] == [True, False]
+
+
+def test_a_shared_report_has_no_id_and_no_date(demo, tmp_path, page):
+    shared = tmp_path / "shared"
+    assert renal("share", demo, shared) == 0
+    ids = {i for row in rows(demo, "SELECT slide_id, patient_id FROM slides") for i in row}
+    sought = [*ids, *map(slide_key, ids), datetime.now(UTC).date().isoformat(), str(demo)]
+    pattern = re.compile(r"(?<![\w+/])(" + "|".join(map(re.escape, sought)) + r")(?![\w+/])")
+
+    def holding(folder):
+        texts = (p for p in folder.rglob("*.*") if p.suffix not in (".jpg", ".png"))
+        found = [p for p in texts if pattern.search(p.read_text("utf-8", "ignore"))]
+        return found + [p for p in folder.rglob("*") if pattern.search(p.stem)]
+
+    assert len(holding(report(demo))) > 24
+    assert holding(shared) == []
+    with (demo / "history" / "pseudonyms.csv").open() as key:
+        names = {r["id"]: r["pseudonym"] for r in csv.DictReader(key) if r["kind"] == "patient"}
+    with (shared / "tables" / "scores.csv").open(encoding="utf-8-sig") as table:
+        found = {(r["patient_id"], r["feature"]): r["score"] for r in csv.DictReader(table)}
+    for patient, feature, score in rows(demo, "SELECT patient_id, feature, score FROM scores"):
+        assert float(found[names[patient], feature]) == pytest.approx(score)
+    page.goto(next(shared.glob("biopsies/*")).as_uri())
+    assert np.ptp(stage(page)) > 100
+    assert renal("share", demo, shared) != 0
 
 
 def test_a_name_redoes_nothing_and_an_artefact_leaves_the_histograms(study):

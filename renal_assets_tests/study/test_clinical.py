@@ -102,7 +102,7 @@ def test_settings_give_kinds_and_levels(load):
     [
         (
             ",2.5,",
-            ",88,",
+            ",86,",
             "row 3, column creatinine (mg/dL): This is outside",
             {"creatinine", "egfr"},
         ),

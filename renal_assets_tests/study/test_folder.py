@@ -48,7 +48,7 @@ def test_what_counts_as_a_slide(tmp_path):
     (tmp_path / "slides" / "j.svs").symlink_to("nowhere")
     slides, annotations = find_files(tmp_path)
     assert list(slides) == ["a.b", "c", "d", "e", "f", "g", "j"]
-    assert [name for name, paths in slides.items() if why_unreadable(paths)] == ["f", "g", "j"]
+    assert [name for name, paths in slides.items() if why_unreadable(paths)] == ["g", "j"]
     assert [len(parts_of(slides[name][0])) for name in "cde"] == [1, 2, 3]
     assert {name: path.parent.name for name, [path] in annotations.items()} == {
         "a.b": "slides",

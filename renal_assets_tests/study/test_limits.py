@@ -7,8 +7,6 @@ import zipfile
 import openpyxl
 import pytest
 
-from renal_assets.study.conventions import Conventions
-
 ENTITIES = '<!DOCTYPE x [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;&a;">]>'
 SCRIPT = """
 import resource, sys
@@ -54,7 +52,7 @@ def test_limits(tmp_path):
     bomb(tmp_path / "packed.xlsx", 301)
     bomb(tmp_path / "packed.renal", 1001)
     book = openpyxl.Workbook()
-    book.active.append(["id"], Conventions())
+    book.active.append(["id"])
     book.save(plain := tmp_path / "plain.xlsx")
     with zipfile.ZipFile(plain) as old, zipfile.ZipFile(tmp_path / "entities.xlsx", "w") as new:
         for name in old.namelist():
