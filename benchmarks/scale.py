@@ -91,12 +91,10 @@ def grow(root: Path, count: int) -> None:
         for folder, suffix in (("slides", "tif"), ("annotations", "geojson")):
             if (root / folder / f"{row.slide_id}.{suffix}").exists():
                 (root / folder / f"{name}.{suffix}").symlink_to(f"{row.slide_id}.{suffix}")
-    with (root / "slides.csv").open("a") as rows:
-        rows.writelines(f"{name},{name},{row.stain}\n" for name, row in sources.items())
-    if (root / "clinical.csv").exists():
-        clinical = pd.read_csv(root / "clinical.csv", index_col="patient_id")
-        more = clinical.loc[[row.patient_id for row in sources.values()]].set_axis(list(sources))
-        pd.concat([clinical, more]).to_csv(root / "clinical.csv", index_label="patient_id")
+    # As further biopsies, since a slide that two patients share counts for neither.
+    copies = pd.DataFrame(sources.values()).assign(slide_id=list(sources))
+    listed = pd.concat([slides, copies]).assign(biopsy_id=lambda rows: rows.slide_id)
+    listed.to_csv(root / "slides.csv", index=False)
     launcher, store = Launcher(study := Study.open(root)), Store(root)
     launcher.launch(Task((INVENTORY,)))
     launcher.close()
@@ -110,7 +108,7 @@ def grow(root: Path, count: int) -> None:
 def add(root: Path, name: str, slide: Path) -> None:
     (root / "slides" / f"{name}.tif").symlink_to(slide.resolve())
     with (root / "slides.csv").open("a") as rows:
-        rows.write(f"{name},{name},trichrome\n")
+        rows.write(f"{name},{name},trichrome,{name}\n")
 
 
 def paper(work: Path, section: Path, cores: float) -> Path:
@@ -119,7 +117,8 @@ def paper(work: Path, section: Path, cores: float) -> Path:
 
 
 def biopsy(work: Path, section: Path) -> None:
-    grow(root := fitted(work, "biopsy"), 68)
+    (root := fitted(work, "biopsy")).joinpath("clinical.csv").unlink()
+    grow(root, 68)
     timed("run", root)
     for cores in (3, 1, 10):
         print(f"A new paper-size biopsy of {cores} cores, until its scores are in SQL")

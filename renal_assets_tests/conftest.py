@@ -1,8 +1,12 @@
+import os
 import shutil
 
 import pytest
 
 from renal_assets_tests.support import ONLY_TOY, SETTINGS, TOY_SETTINGS, new_study, renal
+
+# The tests' two workers share two cores, so a thread that spins takes the other's time.
+os.environ |= {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_THREAD_TIMEOUT": "4"}
 
 FIRST = (
     "report",

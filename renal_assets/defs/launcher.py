@@ -1,10 +1,12 @@
 """Run the jobs in this process, on the instance that the UI shows. A worker runs this module."""
 
 import gc
+import importlib
 import logging
 import os
 import pickle
 import queue
+import sys
 import threading
 from logging.handlers import QueueHandler
 from typing import Any
@@ -99,6 +101,8 @@ class _Channel:
 
 def _work(channel: Any) -> None:
     gc.set_threshold(50_000)
+    for module in sys.argv[1:]:
+        importlib.import_module(module)
     (logger := logging.getLogger("renal_assets")).addHandler(QueueHandler(channel))
     logger.setLevel(logging.INFO)
     launchers: dict[object, Launcher] = {}

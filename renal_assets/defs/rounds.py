@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from renal_assets.defs.workers import launch
+from renal_assets.defs.workers import launch, warm_up
 from renal_assets.errors import NotReadyError, StudyError
 from renal_assets.pipeline.audit import audit
 from renal_assets.pipeline.planner import Task, plan
@@ -46,6 +46,7 @@ def run_until_done(study: Study, tell: Tell, train: str | None = None) -> tuple[
         inventory = take_inventory(study)
         if inventory.waiting and patience > 0:
             tell(Progress(f"Waiting for {len(inventory.waiting)} new files to settle."))
+            warm_up()
             while inventory.waiting and patience > 0:
                 time.sleep(0.5)
                 patience -= 0.5

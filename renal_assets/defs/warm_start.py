@@ -7,19 +7,17 @@ import sys
 
 from dagster._grpc.server import DagsterApiServer
 
+from renal_assets.defs.workers import SLOW_IMPORTS
+
 WARM = "RENAL_WARM"
-_LIBRARIES = [
-    *("renal_assets.definitions", "dagster._grpc.impl"),
-    *("renal_assets.methods.structures.segmenter", "renal_assets.methods.words.embedding"),
-    *("renal_assets.methods.clinical.predictions", "renal_assets.methods.clinical.associations"),
-    *("renal_assets.methods.report.pages", "matplotlib.figure"),
-]
 
 
 def start_runs_warm() -> None:
     """In the daemon's code server. Forking is safe only on Linux, and before anything computes."""
     if os.environ.pop(WARM, None) and sys.platform == "linux":
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(_LIBRARIES)
+        context.set_forkserver_preload(
+            ["renal_assets.definitions", "dagster._grpc.impl", *SLOW_IMPORTS]
+        )
         multiprocessing.forkserver.ensure_running()
         setattr(DagsterApiServer, "_mp_ctx", property(lambda _: context, lambda *_: None))  # noqa: B010

@@ -26,15 +26,20 @@ from renal_assets.results.ledger import read_ledger
 from renal_assets.results.store import Store
 from renal_assets.study.folder import Study
 
+SLOW_IMPORTS = (
+    *("renal_assets.methods.structures.segmenter", "renal_assets.methods.words.embedding"),
+    *("renal_assets.methods.clinical.predictions", "renal_assets.methods.clinical.associations"),
+    *("renal_assets.methods.report.pages", "matplotlib.figure"),
+)
 _IDLE_SECONDS, _WATCH_SECONDS = 300, 2
 _idle: list["_Worker"] = []
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, *imports: str) -> None:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "renal_assets.defs.launcher"],
+            [sys.executable, "-P", "-m", "renal_assets.defs.launcher", *imports],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,
@@ -83,6 +88,12 @@ class _Worker:
             return f"({signal.strsignal(-code)}), perhaps for lack of memory, or since it hung."
         self._errors.seek(0)
         return f"with code {code}:\n{self._errors.read()[-2000:].decode(errors='replace')}"
+
+
+def warm_up() -> None:
+    """Have a worker import its libraries while there is nothing to do but wait."""
+    if not _idle:
+        _Worker(*SLOW_IMPORTS).rest()
 
 
 @atexit.register

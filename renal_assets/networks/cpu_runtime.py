@@ -14,6 +14,7 @@ import torch
 from numpy.typing import NDArray
 
 Embed = Callable[[NDArray[np.uint8]], NDArray[np.float32]]
+_SMALL_SIDE, _SMALL_BATCH = 160, 4
 
 
 def is_available() -> bool:
@@ -32,9 +33,13 @@ def compile_for_cpu(
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
 
+    # Small images share the cost of fetching the weights. A large one fills the cache alone.
+    batch = _SMALL_BATCH if len(tile) <= _SMALL_SIDE else 1
+    cache = cache and cache.with_suffix(f".{batch}.zip")
     core, graph = openvino.Core(), _cached(openvino, cache) if cache else None
     if graph is None:
-        graph = openvino.convert_model(torch.export.export(module, (torch.from_numpy(tile[None]),)))
+        example = torch.from_numpy(np.stack([tile] * batch))
+        graph = openvino.convert_model(torch.export.export(module, (example,)))
         if cache:
             _keep(openvino, graph, cache)
     options = {
@@ -48,7 +53,9 @@ def compile_for_cpu(
 
     def embed(tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
         request = compiled.create_infer_request()
-        return np.concatenate([request.infer(tile[None])[0] for tile in tiles])
+        places = np.arange(len(tiles) + -len(tiles) % batch).clip(max=len(tiles) - 1)
+        found = [request.infer(tiles[own])[0] for own in places.reshape(-1, batch)]
+        return np.concatenate(found)[: len(tiles)]
 
     return embed
 

@@ -190,7 +190,7 @@ def _body(name: str, header: list[str], rows: _Numbered, delimiter: str) -> _Num
             raise BadInputError(f"{name} is over the limit of {MAX_CELLS:,} cells.")
         if number > MAX_ROWS and any(row):
             raise BadInputError(f"{name} is over the limit of {MAX_ROWS:,} rows.")
-        if not any(row) or row == header:
+        if not any(row) or row == header or "".join(row) == "```":  # as pasted from a chat
             continue
         lengths.add(len(row))
         if delimiter and len(row) > len(header):

@@ -109,7 +109,9 @@ def test_the_asset_graph(fitted_toy):
         },
         "clinical_associations": {"analysis_cohort", "batch_effects", "score_tables"},
         "outcome_predictions": {"analysis_cohort", "score_tables"},
-        "association_tables": {"clinical_associations", "outcome_predictions", "cluster_examples"},
+        "cluster_ratings": {"slide_inventory"},
+        "association_tables": {"clinical_associations", "outcome_predictions", "cluster_examples"}
+        | {"cluster_ratings"},
     }
     assert all(spec.description for spec in specs)
 

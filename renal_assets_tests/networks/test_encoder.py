@@ -41,6 +41,14 @@ def lowest_cosine(found, expected):
     return torch.cosine_similarity(torch.from_numpy(found), expected).min()
 
 
+@pytest.mark.skipif(not cpu_runtime.is_available(), reason="OpenVINO is installed on x86 only")
+def test_a_small_image_embeds_alike_whatever_shares_its_batch(network, tiles):
+    encoder, small = TileEncoder(network, CPU, 64), tiles[:, 100:164, :64]
+    together = encoder.transform(small)
+    assert np.array_equal(together, [encoder.transform(one[None])[0] for one in small])
+    assert lowest_cosine(together, as_published(network, small)) >= 0.999
+
+
 @pytest.mark.parametrize("runtime", ["openvino", "torch"])
 def test_each_fast_path_agrees_with_float32(runtime, network, tiles, monkeypatch):
     if runtime == "torch":

@@ -147,7 +147,8 @@ def test_each_kind_of_page_opens_and_its_links_lead_somewhere(demo, page):
         page.goto(path.as_uri())
         assert "Synthetic data" in page.inner_text("body")
         links = page.eval_on_selector_all(
-            "a[href], img", "all => all.map(n => n.getAttribute('href') ?? n.getAttribute('src'))"
+            "a[href], img[src]",
+            "all => all.map(n => n.getAttribute('href') ?? n.getAttribute('src'))",
         )
         assert [link for link in links if not (path.parent / link.partition("#")[0]).exists()] == []
     drawn = {path.stem.partition("-")[2] for path in report(demo).glob("figures/*/*.svg")}
@@ -197,7 +198,7 @@ def test_the_overlay_stays_on_its_tissue_and_tells_of_a_glomerulus(demo, page):
     assert re.search(r"cluster \d, probability [\d.]+\nRunner-up", page.inner_text(".tip"))
     for key in "fr":
         page.keyboard.press(key)
-    assert np.abs(stage(page) - zoomed).mean() < 0.5
+    assert np.abs(stage(page) - zoomed)[5:-5, 5:-5].mean() < 0.1
     page.click("[data-zoom='0']")
     page.locator(".cluster img").first.click()
     assert np.abs(stage(page) - zoomed)[100:].mean() < 2
@@ -214,7 +215,7 @@ def test_biopsies_are_sorted_searched_and_compared(demo, page):
     page.click("#biopsies tbody tr:visible a")
     page.click("text=Beside another biopsy")
     shown = [page.frame_locator("iframe").nth(n).locator(".slide h2").inner_text() for n in (0, 1)]
-    assert [lowest in text for text in shown] == [True, False]
+    assert [lowest.replace("patient-", "") in text for text in shown] == [True, False]
 
 
 def test_a_shared_report_has_no_id_and_no_date(demo, tmp_path, page):

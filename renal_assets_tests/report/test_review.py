@@ -137,7 +137,7 @@ def test_an_exclusion_a_name_and_two_raters_reach_the_tables(bench):
             page.click("[data-part=start]")
         for done, key in enumerate(keys):
             expect(page.locator("[data-part=progress]")).to_contain_text(f"{done} of 8")
-            page.wait_for_function("document.querySelector('[data-part=image]').complete")
+            page.locator("[data-part=image]").evaluate("image => image.decode()")
             given[who, page.get_attribute("[data-part=image]", "src")] = key
             page.keyboard.press(key)
         expect(page.locator("[data-part=progress]")).to_contain_text("That is all")

@@ -83,7 +83,7 @@ def test_delong():
 @pytest.mark.parametrize(
     ("patients", "score", "reason"),
     [
-        (COHORT[:9], COHORT.s1[:9], " patients have the values; 10 are"),
+        (COHORT[:9], COHORT.s1[:9], "needs 10 patients with the values"),
         (COHORT, COHORT.s1 * 1e-17 + 0.1, "the same in every patient"),
         (COHORT.assign(creatinine=1.0, uob="-", event="0"), COHORT.s1, "same|two levels|0 events"),
     ],

@@ -307,3 +307,8 @@ def test_values_of_one_day_that_differ_severalfold(tmp_path):
     data = load(tmp_path, clinical=BIOPSY, labs=labs)
     assert ("3-fold" in data.problems[0], values(data, "egfr")) == (True, [None])
     assert values(load(tmp_path, "clinical.confirmed = ['labs']"), "egfr") == [20.64]
+
+
+def test_a_code_fence_is_no_patient(tmp_path):
+    data = load(tmp_path, clinical=f"```csv\n{table('age', '48', '61')}\n```\n")
+    assert (values(data, "age"), data.problems) == ([48, 61], [])

@@ -14,6 +14,7 @@ from pathlib import Path
 from renal_assets.errors import BadInputError
 from renal_assets.results.model_file import read_model_file
 from renal_assets.study.annotations.outlines import read_outlines
+from renal_assets.study.conventions import Conventions
 from renal_assets.study.sheets import read_sheet
 resource.setrlimit(resource.RLIMIT_DATA, (1_500_000_000,) * 2)
 for path in sorted(Path(sys.argv[1]).iterdir()):

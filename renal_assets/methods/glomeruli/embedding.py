@@ -58,8 +58,8 @@ def embed_views(
 def _embed_block(
     folder: Path, encoder: EncoderSpec, view: Callable[[Pixels], Pixels], _start: int, rows: Rows
 ) -> NDArray[np.float32]:
-    crops = rows_of(open_tiles(folder), rows)
-    return np.array([encoder.embed(view(crop)) for crop in crops])
+    shown = np.array([view(crop) for crop in rows_of(open_tiles(folder), rows)])
+    return encoder.embed(np.concatenate(shown)).reshape(*shown.shape[:2], -1)
 
 
 def pin_glomerulus_encoder(study: Study, _slides: Sequence[SlideState], _folder: Path) -> Model:
