@@ -7,6 +7,7 @@ from renal_assets_tests.support import ONLY_TOY, SETTINGS, TOY_SETTINGS, new_stu
 
 # The tests' two workers share two cores, so a thread that spins takes the other's time.
 os.environ |= {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_THREAD_TIMEOUT": "4"}
+os.environ["NUMBA_OPT"] = "0"  # on inputs this small, UMAP takes longer to compile than to run
 
 FIRST = (
     "report",

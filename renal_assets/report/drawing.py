@@ -1,6 +1,7 @@
 """Figures as PNG and SVG files, drawn again only when their data change."""
 
 import functools
+import logging
 import math
 import textwrap
 import unicodedata
@@ -79,6 +80,7 @@ def _fonts() -> list[str]:
     """matplotlib's own has no Chinese or Japanese characters. An SVG may use the reader's."""
     from matplotlib.font_manager import fontManager
 
+    logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)  # it has no bold
     fontManager.addfont(str(metadata.distribution("matplotlib-fontja").locate_file(_JAPANESE)))
     return ["DejaVu Sans", "IPAexGothic", "sans-serif"]
 

@@ -35,7 +35,7 @@ class Draft:
     def __init__(self, slide: SlideState) -> None:
         if slide.entry.crops or "segmentation" not in slide.receipts:
             raise RefusedError(
-                "This slide has no outlines to correct: it is not scanned, or came as crops."
+                "This slide has no outlines to correct: it is not scored yet, or came as crops."
             )
         self._slide, self._scan = slide, Scan.of(slide)
         self._mask, self._found, self._confidences = _of_the_model(

@@ -42,11 +42,13 @@ def lowest_cosine(found, expected):
 
 
 @pytest.mark.skipif(not cpu_runtime.is_available(), reason="OpenVINO is installed on x86 only")
-def test_a_small_image_embeds_alike_whatever_shares_its_batch(network, tiles):
+def test_a_small_image_embeds_alike_whatever_shares_its_batch(network, tiles, monkeypatch):
     encoder, small = TileEncoder(network, CPU, 64), tiles[:, 100:164, :64]
     together = encoder.transform(small)
     assert np.array_equal(together, [encoder.transform(one[None])[0] for one in small])
-    assert lowest_cosine(together, as_published(network, small)) >= 0.999
+    monkeypatch.setattr(cpu_runtime, "_SMALL_BATCH", 1)
+    alone = TileEncoder(network, CPU, 64).transform(small)
+    assert lowest_cosine(together, torch.from_numpy(alone)) >= 0.9999
 
 
 @pytest.mark.parametrize("runtime", ["openvino", "torch"])

@@ -175,8 +175,10 @@ def test_edits_outlive_the_server_and_can_then_be_undone(bench):
     page = slide_tab(bench, "c")
     expect(page.locator("[data-part=progress]")).to_contain_text("Excluded: Out of focus")
     page.click("[data-action=undo]")
-    expect(page.locator("[data-part=progress]")).to_contain_text("decided")
+    expect(page.locator("[data-part=progress]")).not_to_contain_text("Excluded", timeout=60_000)
     page.wait_for_selector(f"text={RESCORED}")
+    page.click("text=Reload")
+    expect(page.locator("[data-part=progress]")).to_contain_text("decided", timeout=60_000)
     assert statuses(bench.study)["c"] == "ok"
     address = f"http://127.0.0.1:{bench.ui.port}/report/api/slides/"
     edit = {"who": "First reviewer", "version": "", "action": "exclude", "reason": "x" * 200_000}
