@@ -1,5 +1,6 @@
 """A stain's tiles or glomeruli, in the space that their model clusters in."""
 
+import functools
 from dataclasses import dataclass
 from typing import Self
 
@@ -40,6 +41,7 @@ class Embedded:
                 parameters,
             ).df()
         points, transform = [], getattr(steps_of(study).assets[kind], "transform")  # noqa: B009
+        load = functools.cache(ModelShelf(study.root).load)
         try:
             for (_, path, model_id), own in rows.groupby(
                 ["slide_id", "store", "model_id"], sort=False
@@ -47,8 +49,7 @@ class Embedded:
                 stored = np.asarray(
                     open_embeddings(Store(study.root).verified(*path.split("/")[2:4]))
                 )
-                model = ModelShelf(study.root).load(kind, model_id)
-                points.append(transform(model, stored[own[index].to_numpy()]))
+                points.append(transform(load(kind, model_id), stored[own[index].to_numpy()]))
         except NotReadyError as error:
             raise StudyError(f"{error} Do `run()`.") from error
         return cls(

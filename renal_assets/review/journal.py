@@ -48,7 +48,7 @@ class Journal:
 
     def version(self) -> str:
         """It also changes if a file is edited by hand."""
-        return fingerprint(review_version(self._files), len(list(self._log.glob("*.json"))))
+        return fingerprint(review_version(self._files), self._count())
 
     @contextmanager
     def editing(self, seen: str) -> Iterator[None]:
@@ -63,7 +63,7 @@ class Journal:
         self, path: Path, content: str | None, who: str, action: str, undoes: int | None = None
     ) -> None:
         """While `editing`. No content deletes the file. What it held is kept first."""
-        stem = self._log / f"{len(list(self._log.glob('*.json'))):06}"
+        stem = self._log / f"{self._count():06}"
         if path.exists():
             write_atomically(
                 stem.with_suffix(".gz"), gzip.compress(path.read_bytes(), 1), durable=True
@@ -94,6 +94,9 @@ class Journal:
             "version": self.version(),
             "last": None if number is None else edits[number].model_dump(),
         }
+
+    def _count(self) -> int:
+        return len(list(self._log.glob("*.json")))
 
     def _name(self, path: Path) -> str:
         return path.relative_to(self._folder.root).as_posix()

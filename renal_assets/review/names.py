@@ -21,13 +21,12 @@ class ReviewedName:
         self._journal = Journal(folder, self._path)
 
     def state(self) -> dict[str, Any]:
-        published = NamedFeature(**self._published)
         given = (
             NamedFeature.model_validate_json(self._path.read_bytes())
             if self._path.exists()
-            else published
+            else NamedFeature(**self._published)
         )
-        return given.model_dump() | self._journal.summary() | {"current": given == published}
+        return given.model_dump() | self._journal.summary()
 
     def edit(self, edit: NameEdit) -> dict[str, Any]:
         if edit.artefact and not self._published["feature"].startswith("word_"):

@@ -62,3 +62,7 @@ def require_usable(*variables: Variable) -> None:
     for variable in variables:
         if variable.blocked:
             raise NoEstimateError(f"{HELD} {variable.name}: {variable.blocked}")
+
+
+def add_caution(row: Row, note: str | None) -> None:
+    row["caution"] = " ".join(filter(None, [row.get("caution"), note]))

@@ -29,7 +29,7 @@ from renal_assets.statistics.associations import Analysis, Outcome, named_by
 from renal_assets.statistics.effects import BESIDE
 from renal_assets.statistics.mixed import Course
 from renal_assets.statistics.multiplicity import DETAILS, correct
-from renal_assets.statistics.variables import Row, Survival
+from renal_assets.statistics.variables import Row, Survival, add_caution
 from renal_assets.steps.state import StudyState
 from renal_assets.study.clinical.headers import GRADES
 from renal_assets.study.clinical.records import KFRE
@@ -135,17 +135,13 @@ def _with_and_without(analysis: Analysis, scores: pd.DataFrame, flagged: list[st
     return rows
 
 
-def _add_caution(row: Row, note: str) -> None:
-    row["caution"] = " ".join(filter(None, [row.get("caution"), note]))
-
-
 def _caution_of_batches(rows: list[Row], batches: Sequence[Sequence[str]]) -> None:
     factors = defaultdict(list)
     for *score, factor in batches:
         factors[tuple(score)].append(factor)
     for row in (row for row in rows if "p" in row):
         for factor in factors.get(tuple(row[key] for key in FEATURE), ()):
-            _add_caution(row, f"The score follows the {factor}: see batch_effects.")
+            add_caution(row, f"The score follows the {factor}: see batch_effects.")
 
 
 def _of_grade(row: Row, cohort: StainCohort) -> Row:
@@ -155,7 +151,7 @@ def _of_grade(row: Row, cohort: StainCohort) -> Row:
         and "p" in row
         and cohort.variable(row["variable"]).levels
     ):
-        _add_caution(row, "The variable's levels are taken as 0, 1, 2 and so on.")
+        add_caution(row, "The variable's levels are taken as 0, 1, 2 and so on.")
     return row | {"stain": None, "method": GRADES_METHOD, "score_sd": None}
 
 

@@ -18,7 +18,7 @@ from renal_assets.statistics.design import COMPETING
 from renal_assets.statistics.endpoints import Binary, Censored, Continuous, Endpoint, Predicted
 from renal_assets.statistics.performance import calibration, gains, performance
 from renal_assets.statistics.prediction import HISTOLOGY, Validation, rung
-from renal_assets.statistics.variables import HELD, NoEstimateError, Row
+from renal_assets.statistics.variables import HELD, NoEstimateError, Row, add_caution
 from renal_assets.study.analysis_settings import TimeToEvent
 
 Found = Iterator[tuple[Table, Row]]
@@ -47,7 +47,7 @@ def model_rows(
         row |= _gains(endpoint, found, name) | _unflagged(target, predicted)
         if isinstance(endpoint, Censored) and "auc" not in row:
             too_few = "Under 5 patients have the event by the horizon, or are followed beyond it."
-            row["caution"] = " ".join(filter(None, [row["caution"], too_few]))
+            add_caution(row, too_few)
         if isinstance(target.rule, TimeToEvent):
             row["time_unit"] = target.rule.time_unit()
         yield METRICS, row

@@ -37,7 +37,7 @@ from renal_assets.statistics.prediction import (
     as_it_is,
     rung,
 )
-from renal_assets.statistics.variables import NoEstimateError, Row, Variable
+from renal_assets.statistics.variables import NoEstimateError, Row, Variable, add_caution
 from renal_assets.steps.state import StudyState
 from renal_assets.study.clinical.records import KFRE
 from renal_assets.study.settings import Settings
@@ -138,7 +138,7 @@ def _external(outcome: ImportedOutcome, refusal: str | None) -> Found:
             found.reasons[name] = str(error)
     if notes.get(CLINICAL, {}).get("model") == "forest" and CLINICAL + LOGISTIC not in notes:
         for own in (own for name, own in notes.items() if rung(name)):
-            own["caution"] = " ".join(filter(None, [own["caution"], _ONLY_A_FOREST]))
+            add_caution(own, _ONLY_A_FOREST)
     if found.predicted:
         _add_ready_made(target, found, notes)
     yield from model_rows(target, found, labels, notes, outcome.facts.get("prevalence"))
