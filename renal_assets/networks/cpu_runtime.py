@@ -13,6 +13,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from renal_assets.networks.integer_resnet import Arrays, OpenVinoResNet
+
 Embed = Callable[[NDArray[np.uint8]], NDArray[np.float32]]
 _SMALL_SIDE, _SMALL_BATCH = 160, 4
 
@@ -29,19 +31,39 @@ def compile_for_cpu(
     cache: Path | None,
 ) -> Embed:
     """`module` for tiles shaped like `tile`, with the cores divided among `callers` threads."""
-    # OpenVINO reports to Intel when imported, unless it cannot import this package.
-    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-    import openvino
-
-    # Small images share the cost of fetching the weights. A large one fills the cache alone.
-    batch = _SMALL_BATCH if len(tile) <= _SMALL_SIDE else 1
+    openvino, batch = _openvino(), _batch_for(len(tile))
     cache = cache and cache.with_suffix(f".{batch}.zip")
-    core, graph = openvino.Core(), _cached(openvino, cache) if cache else None
+    graph = _cached(openvino, cache) if cache else None
     if graph is None:
         example = torch.from_numpy(np.stack([tile] * batch))
         graph = openvino.convert_model(torch.export.export(module, (example,)))
         if cache:
             _keep(openvino, graph, cache)
+    return _compiled(graph, batch, dtype, callers)
+
+
+def compile_integers(arrays: Arrays, side: int, callers: int) -> Embed:
+    """The same for the integer ResNet-18."""
+    openvino, batch = _openvino(), _batch_for(side)
+    tiles = openvino.opset13.parameter([batch, side, side, 3], np.uint8)
+    features = OpenVinoResNet(openvino.opset13, arrays).features_of(tiles)
+    return _compiled(openvino.Model([features], [tiles]), batch, torch.float32, callers)
+
+
+def _openvino() -> Any:
+    # OpenVINO reports to Intel when imported, unless it cannot import this package.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino
+
+    return openvino
+
+
+def _batch_for(side: int) -> int:
+    """Small images share the cost of fetching the weights. A large one fills the cache alone."""
+    return _SMALL_BATCH if side <= _SMALL_SIDE else 1
+
+
+def _compiled(graph: Any, batch: int, dtype: torch.dtype, callers: int) -> Embed:
     options = {
         "INFERENCE_PRECISION_HINT": "bf16" if dtype == torch.bfloat16 else "f32",
         "NUM_STREAMS": callers,
@@ -49,7 +71,7 @@ def compile_for_cpu(
         "ENABLE_HYPER_THREADING": True,
         "ENABLE_CPU_PINNING": False,
     }
-    compiled = core.compile_model(graph, "CPU", options)
+    compiled = _openvino().Core().compile_model(graph, "CPU", options)
 
     def embed(tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
         request = compiled.create_infer_request()

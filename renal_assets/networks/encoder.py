@@ -17,6 +17,7 @@ from torch.nn import functional
 from renal_assets.networks import cpu_runtime
 from renal_assets.networks.batches import Batches
 from renal_assets.networks.devices import fast_dtype
+from renal_assets.networks.integer_resnet import Arrays, IntegerResNet
 from renal_assets.networks.loading import patch_size
 
 _LOG = logging.getLogger(__name__)
@@ -130,6 +131,24 @@ class TileEncoder:
     def transform(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
         """(n, size, size, 3) RGB tiles to (n, features)."""
         return self._embed(tiles)
+
+
+class IntegerEncoder:
+    """The same for ResNet-18 in whole numbers, on which all paths agree exactly."""
+
+    def __init__(
+        self, arrays: Arrays, device: torch.device, tile_size: int = 256, callers: int = 1
+    ) -> None:
+        self.transform: cpu_runtime.Embed
+        self.transform = Batches(IntegerResNet(arrays), device, tile_size)
+        self.runtime = "torch int8"
+        if device.type == "cpu" and cpu_runtime.is_available():
+            quick, probe = (
+                cpu_runtime.compile_integers(arrays, tile_size, callers),
+                _probe_tiles(tile_size)[:1],
+            )
+            if np.allclose(quick(probe), self.transform(probe), rtol=1e-4):
+                self.transform, self.runtime = quick, "openvino int8"
 
 
 def _folded(network: nn.Module) -> nn.Module:

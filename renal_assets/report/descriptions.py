@@ -88,3 +88,7 @@ def agreement(model: Row) -> str:
         f"; weighted one-vs-rest AUROC against the clusters {metrics['auroc_ovr']:.2f}, "
         f"split by {metrics['split']}"
     )
+
+
+def precision(encoder: Row) -> str:
+    return ", quantized to 8-bit integers" * ("bits" in json.loads(encoder["metrics"]))

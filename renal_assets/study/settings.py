@@ -1,6 +1,7 @@
 """study.toml."""
 
 import difflib
+import operator
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -22,23 +23,32 @@ Structure = Literal[
 Sections = dict[str, dict[str, Any]]
 _SCALE: dict[str, Any] = {
     "tiles": {"mpp", "size", "min_tissue", "normalizer"},
-    "encoder": {"name", "from_segmenter", "size", "mean", "std", "pooling", "arguments"},
+    "encoder": {
+        *("name", "from_segmenter", "quantize"),
+        *("size", "mean", "std", "pooling", "arguments"),
+    },
     "cortex": True,
     "glomeruli": {
         *("point_um", "normalizer", "encoder", "size"),
         *("surroundings", "average_turns", "trained_convolutions"),
     },
 }
-EDITION = 2
+EDITION = 3
 """Of the defaults. A study keeps those of its first fit, so that no upgrade changes its scores."""
+IN_FLOATS: Sections = {"encoder": {"quantize": False}}
 _EARLIER_DEFAULTS: dict[int, Sections] = {
-    1: {"tiles": {"normalizer": "levelled"}, "words": {"damping": 16, "silhouette": True}}
+    1: {
+        "tiles": {"normalizer": "levelled"},
+        "words": {"damping": 16, "silhouette": True},
+        **IN_FLOATS,
+    },
+    2: IN_FLOATS,
 }
 _PRESETS: dict[str, Sections] = {
     "lee2022": {
         "tiles": {"mpp": 0.25, "normalizer": "reinhard"},
         "words": {"damping": 0, "silhouette": True},
-        "encoder": {"from_segmenter": True},
+        "encoder": {"from_segmenter": True, "quantize": False},
         "segmenter": {"mpp": 0.25},
         "clinical": {"slope": "two values"},
         "prediction": {"model": "forest"},
@@ -88,6 +98,10 @@ class Encoder(Section):
     )
     weights: str = Field("", description="a local file for that model, from the study's folder")
     from_segmenter: bool = Field(False, description="use a trained segmenter's ResNet-18 instead")
+    # The first two editions had no such setting, and their fingerprints stand for false.
+    quantize: bool = Field(
+        True, exclude_if=operator.not_, description="run the default network in 8-bit integers"
+    )
     size: int | None = _if_given("pixels that it takes; unset, its own", ge=32, le=1024)
     mean: _Channels | None = _if_given("of red, green and blue, from 0 to 1; unset, its own")
     std: _Channels | None = _if_given("their deviations")

@@ -21,9 +21,12 @@ def weights_path(study: Study, weights: str) -> Path | None:
 
 def glomerulus_encoder(study: Study) -> Encoder:
     own, shared = study.settings.glomeruli, study.settings.encoder
+    # A network that is to be trained stays in floats.
+    quantize = shared.quantize and not own.trained_convolutions
     if own.encoder:
-        return Encoder(name=own.encoder, weights=own.weights)
-    return shared.model_copy(update={"weights": own.weights or shared.weights})
+        return Encoder(name=own.encoder, weights=own.weights, quantize=quantize)
+    changes = {"weights": own.weights or shared.weights, "quantize": quantize}
+    return shared.model_copy(update=changes)
 
 
 def has_backbone(settings: Mapping[str, Any]) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 from urllib.parse import quote
 
 import numpy as np
@@ -22,13 +22,15 @@ from renal_assets.errors import StudyError
 from renal_assets.methods.common.encoder_settings import weights_path
 from renal_assets.networks import hub
 from renal_assets.networks.devices import choose_device, describe
-from renal_assets.networks.encoder import TileEncoder, input_size
+from renal_assets.networks.encoder import IntegerEncoder, TileEncoder, input_size
+from renal_assets.networks.integer_resnet import shipped_arrays
 from renal_assets.networks.loading import Loading, checksum, load_network
 from renal_assets.results.files import write_atomically
 from renal_assets.results.fingerprints import fingerprint
-from renal_assets.results.models import Model, ModelShelf
+from renal_assets.results.models import Model, ModelShelf, read_model
 from renal_assets.results.software import software
 from renal_assets.results.store import Store
+from renal_assets.steps.state import SlideState
 from renal_assets.study.folder import Study
 from renal_assets.study.settings import Encoder
 
@@ -39,7 +41,8 @@ _loading = threading.Lock()
 
 @dataclass(frozen=True)
 class EncoderSpec:
-    """Names an encoder, and any model file of fine-tuned weights. Light enough for a worker."""
+    """Names an encoder, and any model file of fine-tuned or of integer weights. Light enough for
+    a worker."""
 
     name: str
     weights: Path = field(compare=False)
@@ -48,14 +51,25 @@ class EncoderSpec:
     device: str
     tile_size: int
     tuned: Path | None = None
+    integers: Path | None = None
     cache: Path | None = field(default=None, compare=False)
 
     @classmethod
-    def of(cls, study: Study, encoder: Encoder, pin: Model, size: int, tuned: Path | None) -> Self:
-        device, pinned = study.settings.compute.device, pin.facts["checksum"]
-        weights = _weights_in_study(study, encoder) or _copy_download(study, encoder)
-        cache = Store(study.root).root / "cache"
-        return cls(encoder.name, weights, loading_of(encoder), pinned, device, size, tuned, cache)
+    def of(cls, slide: SlideState, kind: str, encoder: Encoder, size: int) -> Self:
+        """As the slide's model of this `kind` has frozen it."""
+        study, pin, file = slide.study, slide.model(kind), slide.model_file(kind)
+        is_integer = "unit" in pin.arrays
+        return cls(
+            encoder.name,
+            _weights_in_study(study, encoder) or _copy_download(study, encoder),
+            loading_of(encoder),
+            pin.facts["checksum"],
+            study.settings.compute.device,
+            size,
+            tuned=file if pin.arrays and not is_integer else None,
+            integers=file if is_integer else None,
+            cache=Store(study.root).root / "cache",
+        )
 
     def embed(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Embed on the calling thread alone: a block to a core beats a batch shared by all."""
@@ -141,7 +155,10 @@ def all_cores(requested: str) -> torch.device:
 
 
 @functools.lru_cache(maxsize=3)
-def _encoder(spec: EncoderSpec) -> TileEncoder:
+def _encoder(spec: EncoderSpec) -> TileEncoder | IntegerEncoder:
+    if spec.integers:
+        arrays = read_model(spec.integers).arrays
+        return IntegerEncoder(arrays, device_for(spec.device), spec.tile_size, _callers())
     name = fingerprint(
         spec.name, spec.checksum, spec.tile_size, spec.tuned and spec.tuned.name, software()
     )
@@ -161,4 +178,6 @@ def _callers() -> int:
 
 def pin_encoder(study: Study, encoder: Encoder, size: int | None) -> Model:
     network = network_for(encoder.name, _weights_in_study(study, encoder), loading_of(encoder))
-    return Model(facts={"checksum": checksum(network), "size": input_size(network, size)})
+    facts: dict[str, Any] = {"checksum": checksum(network), "size": input_size(network, size)}
+    integers = shipped_arrays(network, facts["checksum"]) if encoder.quantize else {}
+    return Model(integers, facts | ({"metrics": {"bits": 8}} if integers else {}))

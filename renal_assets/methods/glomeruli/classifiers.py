@@ -63,7 +63,6 @@ def train_softmax(
     space: FeatureSpace,
     features: NDArray[Any],
     labels: Rows,
-    turns: int,
 ) -> Learned:
     """The same for one linear layer on (images, views, features), which no seed changes.
 
@@ -73,7 +72,7 @@ def train_softmax(
     points = space.transform(features)
     rest, k = np.union1d(parts.train, parts.validation), int(labels.max()) + 1
     trial = Model(softmax_layer(points[rest], labels[rest], k))
-    found = np.exp(log_probabilities(trial, points[parts.test, :turns])).mean(axis=1)
+    found = np.exp(log_probabilities(trial, points[parts.test])).mean(axis=1)
     layer = softmax_layer(points, labels, k)
     if space.projection is not None:
         layer["weight"] = (layer["weight"] @ space.projection.T).astype(np.float32)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +28,11 @@ _BLOCK = 4
 
 def encoder_of(slide: SlideState, tuned: str | None = None) -> EncoderSpec:
     """The pretrained network, or the same as the glomerulus model `tuned` has trained it."""
-    study, pin = slide.study, slide.model("glomerulus_encoder")
-    encoder, file = glomerulus_encoder(study), None
+    study, size = slide.study, slide.model("glomerulus_encoder").facts["size"]
+    encoder = EncoderSpec.of(slide, "glomerulus_encoder", glomerulus_encoder(study), size)
     if tuned and study.settings.glomeruli.trained_convolutions:
-        file = ModelShelf(study.root).require("glomerulus_model", tuned)
-    return EncoderSpec.of(study, encoder, pin, pin.facts["size"], file)
+        return replace(encoder, tuned=ModelShelf(study.root).require("glomerulus_model", tuned))
+    return encoder
 
 
 def viewer(slide: SlideState, which: range) -> Callable[[Pixels], Pixels]:
@@ -44,14 +45,13 @@ def embed(
     slide: SlideState, rows: Rows, which: range, tuned: str | None = None
 ) -> NDArray[np.float32]:
     """(rows, views, features) of some of the slide's glomeruli."""
-    return embed_views(slide, rows, viewer(slide, which), tuned)
+    return embed_views(slide, rows, viewer(slide, which), encoder_of(slide, tuned))
 
 
 def embed_views(
-    slide: SlideState, rows: Rows, view: Callable[[Pixels], Pixels], tuned: str | None = None
+    slide: SlideState, rows: Rows, view: Callable[[Pixels], Pixels], encoder: EncoderSpec
 ) -> NDArray[np.float32]:
-    folder, encoder = slide.result("glomerulus_crops"), encoder_of(slide, tuned)
-    work = functools.partial(_embed_block, folder, encoder, view)
+    work = functools.partial(_embed_block, slide.result("glomerulus_crops"), encoder, view)
     return map_blocks(work, rows, _BLOCK, slide.study.settings.compute.scheduler)
 
 

@@ -1,6 +1,5 @@
 """Cluster the glomeruli of a stain, and train a classifier on those clusters."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -42,7 +41,6 @@ from renal_assets.results.tile_store import open_embeddings, rows_of
 from renal_assets.steps.state import SlideState
 from renal_assets.study.folder import Study
 
-_LOG = logging.getLogger(__name__)
 MIN_GLOMERULI = 50
 _DIMENSIONS = {"kmeans": DIRECTIONS, "umap": 48}
 _DROPOUT = 0.2
@@ -73,7 +71,7 @@ def fit_glomeruli(study: Study, slides: Sequence[SlideState], _folder: Path) -> 
     if settings.trained_convolutions:
         weights, metrics = _fine_tuned(study, sample, stored, labels)
     else:
-        weights, metrics = _softmax(study, sample, stored, space, labels)
+        weights, metrics = train_softmax(study, sample, space, stored, labels)
     facts["metrics"] |= metrics | slide_information(sample, labels)
     familiar = Familiarity.fit(seen.embeddings, seen.patients)
     arrays |= space.arrays() | {"origin": space.transform(seen.embeddings).mean(axis=0)}
@@ -119,17 +117,6 @@ def _by_umap(study: Study, seen: Observations, space: FeatureSpace) -> Learned:
     metrics |= stability(cluster, seen.patients, study.settings.seed, seeds=2, resamples=2)
     arrays = {"labels": found.labels, "layout": found.layout, "bic": found.bic.to_numpy()}
     return arrays, {"metrics": metrics, "bic_components": found.bic.index.tolist()}
-
-
-def _softmax(
-    study: Study, sample: Sample, stored: NDArray[np.float32], space: FeatureSpace, labels: Rows
-) -> Learned:
-    others, turns = [], stored.shape[1]
-    for number, (slide, rows) in enumerate(sample, start=1):
-        _LOG.info("glomeruli: further views, slide %d of %d", number, len(sample))
-        others.append(embed(slide, rows, range(turns, VIEWS)))
-    features = np.concatenate([stored, np.concatenate(others)], axis=1)
-    return train_softmax(study, sample, space, features, labels, turns)
 
 
 def _fine_tuned(study: Study, sample: Sample, stored: NDArray[np.float32], labels: Rows) -> Learned:

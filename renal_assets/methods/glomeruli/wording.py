@@ -11,6 +11,7 @@ from renal_assets.report.descriptions import (
     agreement,
     cited,
     damped,
+    precision,
 )
 
 
@@ -36,7 +37,9 @@ def _sentences(stain: StainSummary) -> Iterator[str]:
     yield (
         "After Sato et al. (2021), glomeruli were "
         f"{NORMALIZERS[own.normalizer]} and embedded by "
-        f"{own.encoder or stain.settings.encoder.name}.{damped(fitted['damping'])} "
+        f"{own.encoder or stain.settings.encoder.name}"
+        f"{precision(stain.models['glomerulus_encoder'])}."
+        f"{damped(fitted['damping'])} "
         f"{_glomerulus_clusters(model)}, leaving out crops that were {fitted['max_white']:.0%} "
         f"white or more. We trained a softmax layer{layers} on the clusters, and averaged its "
         f"probabilities over each biopsy's glomeruli ({cited(model)}{agreement(model)})."

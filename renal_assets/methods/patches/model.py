@@ -13,10 +13,10 @@ from sklearn.mixture import GaussianMixture
 from renal_assets.clustering.phenotypes import DIRECTIONS, by_size, steady_clusters
 from renal_assets.clustering.space import FeatureSpace, Rows, evenly
 from renal_assets.clustering.stability import stability
-from renal_assets.imaging.crops import PATCHES_ACROSS, all_resized, patches
+from renal_assets.imaging.crops import PATCH, PATCHES_ACROSS, all_resized, patches
 from renal_assets.imaging.readers import Pixels
 from renal_assets.methods.common.cluster_lineage import Lineage
-from renal_assets.methods.common.encoders import TUNED, all_cores
+from renal_assets.methods.common.encoders import TUNED, EncoderSpec, all_cores
 from renal_assets.methods.common.sampling import (
     Sample,
     patient_numbers,
@@ -30,9 +30,12 @@ from renal_assets.methods.glomeruli.classifiers import (
     train_softmax,
 )
 from renal_assets.methods.glomeruli.crops import open_crops, white_shares
-from renal_assets.methods.glomeruli.embedding import encoder_of
 from renal_assets.methods.glomeruli.probabilities import log_probabilities
-from renal_assets.methods.patches.probabilities import embed_patches, own_patch_encoder
+from renal_assets.methods.patches.probabilities import (
+    embed_patches,
+    own_patch_encoder,
+    pretrained_encoder,
+)
 from renal_assets.networks.patch_encoder import BATCH, PatchEncoder, pretrained_on
 from renal_assets.networks.training import Head, Trainer
 from renal_assets.results.models import Model
@@ -60,7 +63,8 @@ def fit_patches(study: Study, slides: Sequence[SlideState], _folder: Path) -> Mo
     labels = lineage.numbers(labels, k)[labels]
     arrays, metrics = method.train(labels)
     metrics |= steadiness | slide_information(sample, labels)
-    return Model(arrays, {"k": k, "metrics": metrics}, lineage.links("patch", labels))
+    facts = {"k": k, "size": method.size, "metrics": metrics}
+    return Model(arrays, facts, lineage.links("patch", labels))
 
 
 def _read(slide: SlideState, rows: Rows) -> Pixels:
@@ -75,14 +79,18 @@ class _Pretrained:
 
     def __init__(self, study: Study, sample: Sample) -> None:
         self._study, self._sample = study, sample
-        damping, encoder = study.settings.glomeruli.damping, encoder_of(sample[0][0])
-        features = np.concatenate([embed_patches(s, _read(s, rows)) for s, rows in sample])
+        damping, encoder = study.settings.glomeruli.damping, pretrained_encoder(sample[0][0])
+        self._encoder, self.size = encoder, encoder.tile_size
 
         def read(slide: SlideState, rows: Rows) -> Pixels:
             return all_resized(_read(slide, rows), encoder.tile_size)
 
-        self._seen = observe(sample, features, damping, read, encoder)
+        self._seen = observe(sample, self._embedded(encoder), damping, read, encoder)
         self._space = FeatureSpace.fit(self._seen, damping, DIRECTIONS)
+
+    def _embedded(self, encoder: EncoderSpec) -> NDArray[np.float32]:
+        parts = [embed_patches(s, encoder, _read(s, rows)) for s, rows in self._sample]
+        return np.concatenate(parts)
 
     def cluster(self) -> Clustered:
         settings = self._study.settings
@@ -90,16 +98,19 @@ class _Pretrained:
             self._seen, self._space, settings.glomeruli.damping, settings.patches.k, settings.seed
         )
 
-    def features_for(self, _earlier: Model) -> NDArray[Any]:
-        return self._seen.embeddings
+    def features_for(self, earlier: Model) -> NDArray[Any]:
+        encoder = pretrained_encoder(self._sample[0][0], earlier)
+        return self._seen.embeddings if encoder == self._encoder else self._embedded(encoder)
 
     def train(self, labels: Rows) -> Learned:
         features = self._seen.embeddings[:, None]
-        return train_softmax(self._study, self._sample, self._space, features, labels, 1)
+        return train_softmax(self._study, self._sample, self._space, features, labels)
 
 
 class _Autoencoder:
     """Sato et al.'s way: a mixture on an autoencoder's codes, on which its encoder is retrained."""
+
+    size = PATCH
 
     def __init__(self, study: Study, sample: Sample) -> None:
         self._study, self._sample = study, sample

@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from renal_assets.imaging.crops import all_resized, patches
+from renal_assets.imaging.crops import PATCH, all_resized, patches
 from renal_assets.imaging.readers import Pixels
 from renal_assets.methods.common.encoders import TUNED, EncoderSpec, all_cores
 from renal_assets.methods.common.pixels import map_blocks
@@ -46,12 +47,26 @@ def patch_features(slide: SlideState, model: Model) -> NDArray[np.float32]:
     if small := own_patch_encoder(slide.study, model):
         crops = open_crops(slide)
         return np.array([small.transform(patches(crops[row])) for row in rows.tolist()])
-    return embed_views(slide, rows, functools.partial(patches, side=encoder_of(slide).tile_size))
+    encoder = pretrained_encoder(slide, model)
+    return embed_views(slide, rows, functools.partial(patches, side=encoder.tile_size), encoder)
 
 
-def embed_patches(slide: SlideState, pixels: Pixels) -> NDArray[np.float32]:
+def pretrained_encoder(slide: SlideState, model: Model | None = None) -> EncoderSpec:
+    """The glomeruli's, at the size that `model` was fitted at, or that a new one is.
+
+    Enlarging a patch adds no detail, so the default network takes it as it is.
+    """
+    encoder = encoder_of(slide)
+    if model:
+        return replace(encoder, tile_size=model.facts.get("size", encoder.tile_size))
+    return (
+        replace(encoder, tile_size=min(PATCH, encoder.tile_size)) if encoder.integers else encoder
+    )
+
+
+def embed_patches(slide: SlideState, encoder: EncoderSpec, pixels: Pixels) -> NDArray[np.float32]:
     """(patches, features), by the pretrained network."""
-    work = functools.partial(_embed_resized, encoder_of(slide))
+    work = functools.partial(_embed_resized, encoder)
     return map_blocks(work, pixels, _PATCH_BLOCK, slide.study.settings.compute.scheduler)
 
 

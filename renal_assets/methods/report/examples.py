@@ -13,7 +13,7 @@ from renal_assets.imaging.pictures import contact_sheet, saliency_pictures, save
 from renal_assets.methods.common.encoders import all_cores, pinned_network
 from renal_assets.methods.glomeruli.crops import open_crops
 from renal_assets.methods.glomeruli.embedding import encoder_of, viewer
-from renal_assets.methods.patches.probabilities import own_patch_encoder
+from renal_assets.methods.patches.probabilities import own_patch_encoder, pretrained_encoder
 from renal_assets.methods.report.outputs import EXAMPLES, EXPLAINED, example_slides
 from renal_assets.methods.structures.outputs import GLOMERULI
 from renal_assets.networks.encoder import standardized
@@ -48,7 +48,9 @@ def _explainer(slide: SlideState, method: str) -> Explainer:
 def _explain(method: str, slides: list[SlideState]) -> Iterator[tuple[dict[str, Any], list[Any]]]:
     """Each example's row, and its image followed by its four maps."""
     explainer = _explainer(slides[0], method)
-    side = PATCH if isinstance(explainer.network, PatchEncoder) else encoder_of(slides[0]).tile_size
+    side = PATCH
+    if method == "patches" and not isinstance(explainer.network, PatchEncoder):
+        side = pretrained_encoder(slides[0], slides[0].model("patch_model")).tile_size
     logs = [np.load(slide.result(EXPLAINED[method][1]) / LOG_PROBABILITIES) for slide in slides]
     origins = [
         (s, *at) for s, own in zip(slides, logs, strict=True) for at in np.ndindex(own.shape[:2])

@@ -68,9 +68,8 @@ def store_and_embed(slide: SlideState, folders: Mapping[str, Path]) -> dict[str,
 
 
 def tile_encoder(slide: SlideState) -> EncoderSpec:
-    settings, pin = slide.study.settings, slide.model("tile_encoder")
-    tuned = slide.model_file("tile_encoder") if pin.arrays else None
-    return EncoderSpec.of(slide.study, settings.encoder, pin, settings.tiles.size, tuned)
+    settings = slide.study.settings
+    return EncoderSpec.of(slide, "tile_encoder", settings.encoder, settings.tiles.size)
 
 
 def pin_tile_encoder(study: Study, slides: Sequence[SlideState], _folder: Path) -> Model:
@@ -85,7 +84,8 @@ def pin_tile_encoder(study: Study, slides: Sequence[SlideState], _folder: Path) 
     backbone = {
         TUNED + n.partition(".")[2]: a for n, a in arrays.items() if n.startswith("backbone.")
     }
-    return Model(backbone, pin_encoder(study, study.settings.encoder, None).facts)
+    in_floats = study.settings.encoder.model_copy(update={"quantize": False})
+    return Model(backbone, pin_encoder(study, in_floats, None).facts)
 
 
 def block_size(tiles: int, size: int) -> int:

@@ -6,7 +6,14 @@ from collections.abc import Iterator
 
 from renal_assets.features import numbers_in
 from renal_assets.methods.common.encoder_settings import has_backbone
-from renal_assets.report.descriptions import NORMALIZERS, Description, StainSummary, cited, damped
+from renal_assets.report.descriptions import (
+    NORMALIZERS,
+    Description,
+    StainSummary,
+    cited,
+    damped,
+    precision,
+)
 from renal_assets.steps.state import StudyState
 
 
@@ -30,8 +37,9 @@ def _sentences(stain: StainSummary) -> Iterator[str]:
     yield (
         f"Tiles of {tiles.size} px at {tiles.mpp:g} µm/px were cut from {' or '.join(used)}, "
         f"{NORMALIZERS[tiles.normalizer]}, and embedded by "
-        f"{'the backbone of the trained segmenter' if trained else encoder.name}."
-        f"{damped(fitted['damping'])} Following Lee et al. (2022), k-means grouped them into "
+        f"{'the backbone of the trained segmenter' if trained else encoder.name}"
+        f"{precision(stain.models['tile_encoder'])}.{damped(fitted['damping'])} "
+        "Following Lee et al. (2022), k-means grouped them into "
         f"{model['k']} visual words, "
         f"a number {'chosen by silhouette' if searched else 'set beforehand'} "
         f"({cited(model)}). A biopsy's scores were its shares of the words and a quartic's "

@@ -1,0 +1,129 @@
+"""ResNet-18 in whole numbers, so that it is quick and every machine finds the same features.
+
+Activations have 8 bits and weights 7, since a processor without VNNI overflows on 8. Each layer
+gives `(convolution + offset) * scale`, with a whole offset and a scale of four significant bits.
+All of that is exact in float32, and so in any order of adding.
+"""
+
+from collections.abc import Mapping
+from importlib import resources
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+from torch.nn import functional
+
+Arrays = Mapping[str, NDArray[Any]]
+Maps = TypeVar("Maps")
+CALIBRATION = "resnet18_calibration.npz"
+BORDER = (124, 116, 104)
+"""ImageNet's mean colour, which is what the network's padding stands for."""
+TOP_ACTIVATION, TOP_WEIGHT = 255, 63
+
+
+class Arithmetic(Protocol[Maps]):
+    """The network's operations on feature maps. A name is that of a convolution in timm."""
+
+    def convolved(self, maps: Maps, name: str, stride: int) -> Maps: ...
+    def added(self, first: Maps, second: Maps) -> Maps: ...
+    def rounded(self, maps: Maps) -> Maps: ...
+    def pooled(self, maps: Maps) -> Maps: ...
+
+
+def resnet18(maps: Maps, do: Arithmetic[Maps]) -> Maps:
+    """From pixels less `BORDER` to the last feature map, before its ReLU."""
+    maps = do.pooled(do.rounded(do.convolved(maps, "conv1", 2)))
+    for stage, place in np.ndindex(4, 2):
+        block, stride = f"layer{stage + 1}.{place}", 2 if stage and not place else 1
+        maps = do.rounded(maps) if stage or place else maps
+        inner = do.rounded(do.convolved(maps, f"{block}.conv1", stride))
+        shortcut = do.convolved(maps, f"{block}.downsample.0", 2) if stride == 2 else maps
+        maps = do.added(do.convolved(inner, f"{block}.conv2", 1), shortcut)
+    return maps
+
+
+class IntegerResNet(nn.Module):
+    """On any torch device, from (n, side, side, 3) RGB to (n, 512)."""
+
+    def __init__(self, arrays: Arrays) -> None:
+        super().__init__()
+        for name, array in {**arrays, "border": np.array(BORDER)}.items():
+            self.register_buffer(name.replace(".", "_"), torch.tensor(array, dtype=torch.float32))
+
+    def forward(self, tiles: torch.Tensor) -> torch.Tensor:
+        maps = resnet18((tiles - self.get_buffer("border")).permute(0, 3, 1, 2), self)
+        return maps.relu().mean(dim=(2, 3)) * self.get_buffer("unit")
+
+    def convolved(self, maps: torch.Tensor, name: str, stride: int) -> torch.Tensor:
+        weight, offset, scale = (
+            self.get_buffer(f"{name}.{part}".replace(".", "_"))
+            for part in ("weight", "offset", "scale")
+        )
+        sums = functional.conv2d(maps, weight, offset, stride, weight.shape[-1] // 2)
+        # A GPU may convolve by a transform, whose sums are only nearly whole.
+        return sums.round_().mul_(scale[:, None, None])
+
+    def added(self, first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+        return first + second
+
+    def rounded(self, maps: torch.Tensor) -> torch.Tensor:
+        return maps.clamp_(0, TOP_ACTIVATION).round_()
+
+    def pooled(self, maps: torch.Tensor) -> torch.Tensor:
+        return functional.max_pool2d(maps, 3, 2, 1)
+
+
+class OpenVinoResNet:
+    """The same as a graph, in which OpenVINO finds its integer kernels."""
+
+    def __init__(self, opset: Any, arrays: Arrays) -> None:
+        self._ops, self._arrays = opset, arrays
+
+    def features_of(self, tiles: Any) -> Any:
+        ops, border = self._ops, np.array(BORDER, np.float32).reshape(1, 3, 1, 1)
+        pixels = ops.transpose(ops.convert(tiles, np.float32), np.array([0, 3, 1, 2]))
+        limits = np.zeros_like(border), np.full_like(border, TOP_ACTIVATION)
+        centred = ops.fake_quantize(pixels, *limits, *(one - border for one in limits), 256)
+        means = ops.reduce_mean(ops.relu(resnet18(centred, self)), np.array([2, 3]))
+        return ops.multiply(means, self._arrays["unit"])
+
+    def convolved(self, maps: Any, name: str, stride: int) -> Any:
+        ops = self._ops
+        weight, offset, scale = (self._arrays[f"{name}.{p}"] for p in ("weight", "offset", "scale"))
+        scaled = ops.multiply(ops.convert(weight, np.float32), scale.reshape(-1, 1, 1, 1))
+        padding = [weight.shape[-1] // 2] * 2
+        sums = ops.convolution(maps, scaled, [stride] * 2, padding, padding, [1, 1])
+        return ops.add(sums, (offset.astype(np.float32) * scale).reshape(1, -1, 1, 1))
+
+    def added(self, first: Any, second: Any) -> Any:
+        return self._ops.add(first, second)
+
+    def rounded(self, maps: Any) -> Any:
+        limits = np.float32(0), np.float32(TOP_ACTIVATION)
+        return self._ops.fake_quantize(self._ops.relu(maps), *limits, *limits, 256)
+
+    def pooled(self, maps: Any) -> Any:
+        return self._ops.max_pool(maps, [2, 2], [1, 1], [1, 1], [1, 1], [3, 3]).output(0)
+
+
+def nearest_levels(weight: NDArray[np.float32], step: NDArray[np.float32]) -> NDArray[np.int8]:
+    """A convolution's weights in whole steps, of which each output channel has its own."""
+    return np.asarray(np.rint(weight / step[:, None, None, None]).astype(np.int8))
+
+
+def shipped_arrays(network: nn.Module, checksum: str) -> dict[str, NDArray[Any]]:
+    """The network in whole numbers, or nothing if it is not the one that was calibrated.
+
+    The package holds only how far each weight is moved from its nearest level.
+    """
+    with (resources.files(__package__) / CALIBRATION).open("rb") as file, np.load(file) as stored:
+        if stored["checksum"].item() != checksum:
+            return {}
+        arrays = {name: stored[name] for name in stored if name != "checksum"}
+    for name in [name.removesuffix(".step") for name in arrays if name.endswith(".step")]:
+        weight = network.get_parameter(f"{name}.weight").detach().numpy()
+        nearest = nearest_levels(weight, arrays.pop(f"{name}.step"))
+        arrays[f"{name}.weight"] = nearest + arrays.pop(f"{name}.nudge")
+    return arrays
