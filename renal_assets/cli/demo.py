@@ -6,6 +6,7 @@ from pathlib import Path
 from renal_assets.api import open_study
 from renal_assets.cli.run import show_run
 from renal_assets.cli.terminal import say, show_table
+from renal_assets.defs.workers import SLOW_IMPORTS, warm_up
 from renal_assets.demo.study import PATIENTS, make_demo_study
 from renal_assets.results.snapshot import literal
 
@@ -31,6 +32,7 @@ _FINDINGS = {
 
 def run_demo(root: Path) -> int:
     say(f"Drawing {PATIENTS} synthetic biopsies in {root}.")
+    warm_up(*SLOW_IMPORTS)
     make_demo_study(root)
     if code := show_run((study := open_study(root)).run):
         return code

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable
 
 import numpy as np
+from sklearn import config_context
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 from threadpoolctl import threadpool_limits
@@ -22,7 +23,10 @@ def best_kmeans(points: Floats, k: int, random_state: int) -> KMeans:
     """
     random, moves = np.random.default_rng(random_state), _WORK // (points.size * k)
     # With more than two threads, the order in which k-means adds up varies between runs.
-    with threadpool_limits(2 if points.size > 100_000 else 1):
+    with (
+        threadpool_limits(2 if points.size > 100_000 else 1),
+        config_context(skip_parameter_validation=True),
+    ):
         best = KMeans(k, n_init=10, tol=1e-6, random_state=random_state).fit(points)
         for _ in range(min(moves, _MOVES_PER_CENTRE * k, len(points) // 4)):
             centres = best.cluster_centers_.copy()

@@ -1,9 +1,12 @@
 """The inventory, and the slides' partitions that follow it."""
 
+import importlib
+
 import dagster as dg
 
 from renal_assets.defs.metadata import check_result, check_spec
 from renal_assets.defs.resources import RETRIES, Events, StudyResource
+from renal_assets.defs.workers import SLIDE_IMPORTS
 from renal_assets.errors import StudyError
 from renal_assets.results.fingerprints import fingerprint
 from renal_assets.results.ledger import COHORT, editing_ledger
@@ -51,6 +54,11 @@ def refresh_inventory(instance: dg.DagsterInstance, study: Study, inventory: Inv
     return version
 
 
+def _import_for_slides() -> None:
+    for module in SLIDE_IMPORTS:
+        importlib.import_module(module)
+
+
 @dg.asset(
     name=INVENTORY,
     group_name="slides",
@@ -62,7 +70,7 @@ def slide_inventory(context: dg.AssetExecutionContext, study: StudyResource) -> 
     with study.opened() as opened, (store := Store(opened.root)).lock("inventory"):
         ModelShelf(opened.root).require_format()
         try:
-            inventory = take_inventory(opened)
+            inventory = take_inventory(opened, meanwhile=_import_for_slides)
         except StudyError as error:
             with editing_ledger(store, COHORT) as ledger:
                 ledger.problem = str(error)

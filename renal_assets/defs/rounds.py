@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from renal_assets.defs.workers import launch, warm_up
+from renal_assets.defs.workers import SLOW_IMPORTS, launch, warm_up
 from renal_assets.errors import NotReadyError, StudyError
 from renal_assets.pipeline.audit import audit
 from renal_assets.pipeline.planner import Task, plan
@@ -43,10 +43,10 @@ def run_until_done(study: Study, tell: Tell, train: str | None = None) -> tuple[
     rounds, patience = Counter[tuple[Task, ...]](), 2 * study.settings.ingest.settle_seconds
     while True:
         study = study.reopened()
-        inventory = take_inventory(study)
+        inventory = take_inventory(study, meanwhile=warm_up)
         if inventory.waiting and patience > 0:
             tell(Progress(f"Waiting for {len(inventory.waiting)} new files to settle."))
-            warm_up()
+            warm_up(*SLOW_IMPORTS)
             while inventory.waiting and patience > 0:
                 time.sleep(0.5)
                 patience -= 0.5

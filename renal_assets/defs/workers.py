@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections import deque
 from collections.abc import Generator, Sequence
 from contextlib import suppress
@@ -24,19 +25,27 @@ from renal_assets.errors import NotReadyError, StudyError
 from renal_assets.pipeline.planner import Task
 from renal_assets.results.ledger import read_ledger
 from renal_assets.results.store import Store
+from renal_assets.steps.inventory import published_inventory
+from renal_assets.study.discovery import parts_of
 from renal_assets.study.folder import Study
 
+SLIDE_IMPORTS = (
+    "renal_assets.methods.structures.segmenter",
+    "renal_assets.methods.words.embedding",
+)
 SLOW_IMPORTS = (
-    *("renal_assets.methods.structures.segmenter", "renal_assets.methods.words.embedding"),
+    *SLIDE_IMPORTS,
     *("renal_assets.methods.clinical.predictions", "renal_assets.methods.clinical.associations"),
     *("renal_assets.methods.report.pages", "matplotlib.figure"),
 )
+_SMALL_BYTES, _MANY_SLIDES = 8_000_000, 16
 _IDLE_SECONDS, _WATCH_SECONDS = 300, 2
 _idle: list["_Worker"] = []
 
 
 class _Worker:
     def __init__(self, *imports: str) -> None:
+        self.born = time.monotonic()
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "renal_assets.defs.launcher", *imports],
@@ -90,10 +99,10 @@ class _Worker:
         return f"with code {code}:\n{self._errors.read()[-2000:].decode(errors='replace')}"
 
 
-def warm_up() -> None:
+def warm_up(*imports: str) -> None:
     """Have a worker import its libraries while there is nothing to do but wait."""
     if not _idle:
-        _Worker(*SLOW_IMPORTS).rest()
+        _Worker(*imports).rest()
 
 
 @atexit.register
@@ -110,8 +119,7 @@ def launch(
     Args:
         since: When this series of runs began. A worker opens the study once for each series.
     """
-    compute, waiting, busy = study.settings.compute, deque(tasks), dict[_Worker, Task]()
-    at_once = compute.slides_in_flight if compute.scheduler and tasks[0].slide_id else 1
+    waiting, busy, at_once = deque(tasks), dict[_Worker, Task](), _runs_at_once(study, tasks)
     events, watchdog = queue.SimpleQueue[tuple[_Worker, Any]](), Watchdog(study)
     try:
         while waiting or busy:
@@ -136,6 +144,25 @@ def launch(
     finally:
         for worker in busy:
             worker.kill()  # a study survives a kill at any moment
+        if not study.settings.compute.scheduler:
+            for worker in sorted(_idle, key=lambda worker: worker.born)[1:]:
+                worker.retire()  # a fit needs its memory
+
+
+def _runs_at_once(study: Study, tasks: Sequence[Task]) -> int:
+    """A small slide's run is mostly Python on one core, and takes little memory."""
+    compute, inventory = study.settings.compute, published_inventory(study)
+    if compute.scheduler and tasks[0].slide_id:
+        return compute.slides_in_flight
+    if len(tasks) < _MANY_SLIDES or not inventory:
+        return 1
+    from dask.system import CPU_COUNT
+
+    with suppress(OSError, KeyError):
+        paths = (study.root / inventory.slides[task.slide_id or ""].path for task in tasks)
+        if all(sum(part.stat().st_size for part in parts_of(p)) < _SMALL_BYTES for p in paths):
+            return min(2, int(CPU_COUNT), compute.slides_in_flight)
+    return 1
 
 
 def _after_death(study: Study, task: Task, cause: str) -> NotReadyError | StudyError:

@@ -41,7 +41,7 @@ def draw_biopsy(
         interpolation=cv2.INTER_CUBIC,
     )
     scar = field < np.quantile(field[::8, ::8], fibrosis)
-    core = np.array([_STROMA, _COLLAGEN], np.uint8)[scar.astype(np.uint8)]
+    core = np.array([_STROMA, _COLLAGEN], np.uint8).take(scar.view(np.uint8), axis=0)
     outlines = {"interstitium": [shapely.box(0, 0, width, height)], "tubule": []}
     outlines[CORTEX] = [outlines["interstitium"][0].buffer(_MARGIN / 4, join_style="mitre")]
     outlines[SCARRED] = traced(np.pad(scar[::8, ::8], 1, "edge"), -8, 8)
@@ -56,9 +56,8 @@ def draw_biopsy(
     core = np.asarray(cv2.subtract(core, cv2.merge([grain] * 3)), np.uint8)
     strength = random.uniform(0.85, 1.15) * random.uniform(0.96, 1.04, 3)
     stained = 255 * (np.arange(256)[:, None, None] / 255) ** strength
-    slide = np.empty((height + 2 * _MARGIN, width + 2 * _MARGIN, 3), np.uint8)
-    slide[:] = _GLASS
-    slide[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN] = cv2.LUT(core, stained.astype(np.uint8))
+    dyed, margins = cv2.LUT(core, stained.astype(np.uint8)), (_MARGIN,) * 4
+    slide = cv2.copyMakeBorder(dyed, *margins, cv2.BORDER_CONSTANT, value=_GLASS)
     placed = {
         n: [affinity.translate(g, _MARGIN, _MARGIN) for g in own] for n, own in outlines.items()
     }

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from renal_assets.demo.biopsy import MPP, draw_biopsy, write_slide
+from renal_assets.demo.biopsy import draw_biopsy, write_slide
 from renal_assets.errors import StudyError
 from renal_assets.imaging.classes import CORTEX, GLOMERULI, PRESERVED, SCARRED
 from renal_assets.study.annotations.geojson import qupath_feature, write_geojson
@@ -13,9 +13,10 @@ from renal_assets.study.annotations.geojson import qupath_feature, write_geojson
 PATIENTS = 24
 OUTLINED = (*GLOMERULI, CORTEX, PRESERVED, SCARRED)
 """The tissue model knows real kidney, not drawings."""
-_SETTINGS = f"""# Smaller than the defaults, so that the demo is quick.
+_SETTINGS = """# Smaller than the defaults, so that the demo is quick.
 [tiles]
-mpp = {MPP}
+size = 128
+mpp = 1.0
 
 [glomeruli]
 size = 96
@@ -27,6 +28,9 @@ sample = 500
 
 [prediction]
 repeats = 1
+
+[ingest]
+settle_seconds = 2
 """
 _NOTE = """Everything in this study is synthetic.
 `renal demo` drew the slides and made up the patients.

@@ -27,8 +27,9 @@ class Stains:
     @classmethod
     def of(cls, pixels: Pixels, glass: tuple[float, float, float]) -> Self | None:
         """From RGB `pixels` of any shape (..., 3), or None if they do not show two stains."""
-        density = DENSITY[white_balanced(pixels.reshape(1, -1, 3), glass)[0]].astype(np.float64)
-        density = density[density.min(axis=1) > _MIN_DENSITY]
+        red, green, blue = (row := white_balanced(pixels.reshape(1, -1, 3), glass))[0].T
+        is_stained = DENSITY[np.maximum(np.maximum(red, green), blue)] > _MIN_DENSITY
+        density = cv2.LUT(row, DENSITY)[0].compress(is_stained, axis=0).astype(np.float64)
         if len(density) < _MIN_PIXELS:
             return None
         plane = np.linalg.eigh(density.T @ density)[1][:, [2, 1]]

@@ -29,10 +29,10 @@ class ColourStatistics:
     def of(cls, pixels: Pixels, glass: tuple[float, float, float], power: float = 1) -> Self:
         """Statistics of the stained pixels among RGB `pixels`, of any shape (..., 3)."""
         row = np.asarray(cv2.LUT(pixels.reshape(1, -1, 3), _balance(glass, power)), np.uint8)
-        stained = cv2.cvtColor(row, cv2.COLOR_RGB2Lab)[_is_stained(row)].astype(np.float64)
-        if not len(stained):
+        if not (stained := _is_stained(row)).any():
             raise BadInputError("The tissue holds no stain that can be measured.")
-        return cls(stained.mean(axis=0), stained.std(axis=0))
+        mean, sd = cv2.meanStdDev(cv2.cvtColor(row, cv2.COLOR_RGB2Lab), mask=stained.view(np.uint8))
+        return cls(mean.ravel().astype(np.float64), sd.ravel().astype(np.float64))
 
     def hue_angle(self, other: Self) -> float:
         """Degrees between the mean colours' optical densities, whatever their strength."""
@@ -57,8 +57,11 @@ def levelling_power(pixels: Pixels, glass: tuple[float, float, float]) -> float:
     power = 1.0
     for _ in range(3):  # which pixels count as stained depends on the answer
         row = np.asarray(cv2.LUT(pixels.reshape(1, -1, 3), _balance(glass, power)), np.uint8)
-        if (stained := row[_is_stained(row)]).size:
-            power *= _DENSITY / -np.log((stained + 0.5) / 255.5).mean()
+        if (stained := _is_stained(row).view(np.uint8)).any():
+            counts = sum(
+                cv2.calcHist([row], [c], stained, [256], [0, 256]).ravel() for c in range(3)
+            )
+            power *= _DENSITY / np.average(-np.log((np.arange(256) + 0.5) / 255.5), weights=counts)
         power = float(np.clip(power, 1 / _MAX_GAIN, _MAX_GAIN))
     return power
 

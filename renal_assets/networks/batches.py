@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import nn
+from torch.nn import functional
 
 from renal_assets.networks.devices import turn_on
 
@@ -56,3 +57,14 @@ class Batches:
             self._own.stream.synchronize()
         with self._turn, turn_on(self._device):
             return torch.as_tensor(self._module(batch.to(self._device))).cpu()
+
+
+def probe_tiles(size: int) -> NDArray[np.uint8]:
+    """A fine and a coarse seeded texture in a stain's colours, on which to compare precisions."""
+    generator = torch.Generator().manual_seed(0)
+    tiles = []
+    for grain in (size // 4, size // 24 + 2):
+        noise = torch.rand(1, 1, grain, grain, generator=generator)
+        stain = functional.interpolate(noise, size, mode="bicubic")[0, 0].clamp(0, 1)
+        tiles.append(255 * torch.tensor([0.55, 0.15, 0.55]) ** stain[..., None])
+    return torch.stack(tiles).to(torch.uint8).numpy()

@@ -2,13 +2,11 @@
 
 from typing import Any
 
-import timm
 import torch
 from torch import nn
 from torch.nn import functional
 
-from renal_assets.networks.encoder import standardized
-from renal_assets.networks.pixel_classifier import PixelClassifier
+from renal_assets.networks.pixel_classifier import PixelClassifier, standardized
 
 BACKBONE = "resnet18.tv_in1k"
 _WIDTH, _RATES = 96, (1, 2, 4)
@@ -28,6 +26,8 @@ class DeepLab(PixelClassifier):
     stride = 16
 
     def __init__(self, heads: tuple[int, ...]) -> None:
+        import timm
+
         super().__init__(heads)
         self.backbone: Any = timm.create_model(BACKBONE, num_classes=0, output_stride=self.stride)
         branches = [_block(512, _WIDTH, 1), *(_block(512, _WIDTH, 3, rate) for rate in _RATES)]
@@ -41,7 +41,7 @@ class DeepLab(PixelClassifier):
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         net = self.backbone
-        start = net.conv1(standardized(net, images.permute(0, 3, 1, 2)))
+        start = net.conv1(standardized(images))
         fine = net.layer1(net.maxpool(net.act1(net.bn1(start))))
         coarse = net.layer4(net.layer3(net.layer2(fine)))
         context = self.merge(torch.cat([branch(coarse) for branch in self.pyramid], dim=1))

@@ -15,9 +15,8 @@ from torch.fx.experimental.optimization import fuse
 from torch.nn import functional
 
 from renal_assets.networks import cpu_runtime
-from renal_assets.networks.batches import Batches
+from renal_assets.networks.batches import Batches, probe_tiles
 from renal_assets.networks.devices import fast_dtype
-from renal_assets.networks.integer_resnet import Arrays, IntegerResNet
 from renal_assets.networks.loading import patch_size
 
 _LOG = logging.getLogger(__name__)
@@ -98,7 +97,7 @@ class TileEncoder:
         callers: int = 1,
         cache: Path | None = None,
     ) -> None:
-        config, probe = resolve_model_data_config(network), _probe_tiles(tile_size)
+        config, probe = resolve_model_data_config(network), probe_tiles(tile_size)
         plain = _Preprocessed(network, config, input_size(network, tile_size) != tile_size)
         expected = torch.from_numpy(Batches(plain, torch.device("cpu"), tile_size)(probe))
         self._embed: cpu_runtime.Embed
@@ -133,24 +132,6 @@ class TileEncoder:
         return self._embed(tiles)
 
 
-class IntegerEncoder:
-    """The same for ResNet-18 in whole numbers, on which all paths agree exactly."""
-
-    def __init__(
-        self, arrays: Arrays, device: torch.device, tile_size: int = 256, callers: int = 1
-    ) -> None:
-        self.transform: cpu_runtime.Embed
-        self.transform = Batches(IntegerResNet(arrays), device, tile_size)
-        self.runtime = "torch int8"
-        if device.type == "cpu" and cpu_runtime.is_available():
-            quick, probe = (
-                cpu_runtime.compile_integers(arrays, tile_size, callers),
-                _probe_tiles(tile_size)[:1],
-            )
-            if np.allclose(quick(probe), self.transform(probe), rtol=1e-4):
-                self.transform, self.runtime = quick, "openvino int8"
-
-
 def _folded(network: nn.Module) -> nn.Module:
     """The network with batch norm folded into its convolutions, where it can be traced."""
     if not any(type(layer) is nn.BatchNorm2d for layer in network.modules()):
@@ -159,14 +140,3 @@ def _folded(network: nn.Module) -> nn.Module:
         return fuse(network)
     except (torch.fx.proxy.TraceError, TypeError, RuntimeError):
         return network
-
-
-def _probe_tiles(size: int) -> NDArray[np.uint8]:
-    """A fine and a coarse seeded texture in a stain's colours, on which to compare precisions."""
-    generator = torch.Generator().manual_seed(0)
-    tiles = []
-    for grain in (size // 4, size // 24 + 2):
-        noise = torch.rand(1, 1, grain, grain, generator=generator)
-        stain = functional.interpolate(noise, size, mode="bicubic")[0, 0].clamp(0, 1)
-        tiles.append(255 * torch.tensor([0.55, 0.15, 0.55]) ** stain[..., None])
-    return torch.stack(tiles).to(torch.uint8).numpy()

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import timm
-
 from renal_assets.networks.registry import card_of
 
 CONFIG = "config.json"
@@ -15,6 +13,8 @@ class NotFetchedError(OSError):
 
 
 def needs_config(name: str) -> bool:
+    import timm
+
     card = card_of(name)
     return not card.architecture if card else bool(timm.models.parse_model_name(name)[0])
 
@@ -38,6 +38,8 @@ def fetch(name: str, *files: str) -> Path:
 
 
 def _repository(name: str) -> str:
+    import timm
+
     if card := card_of(name):
         return card.repository
     source, plain = timm.models.parse_model_name(name)

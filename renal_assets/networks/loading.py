@@ -7,7 +7,6 @@ import math
 import pickle
 import sys
 from collections.abc import Collection
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,21 +19,10 @@ from timm.models.vision_transformer import VisionTransformer
 from torch import nn
 
 from renal_assets.networks import hub, transformers_format
-from renal_assets.networks.registry import card_of
+from renal_assets.networks.registry import Loading, card_of
 
 Weights = dict[str, torch.Tensor]
 _INPUTS = ("size", "mean", "std", "pooling")
-
-
-@dataclass(frozen=True)
-class Loading:
-    """What the user says of a network. It wins over the card, and over timm's own settings."""
-
-    size: int | None = None
-    mean: tuple[float, ...] | None = None
-    std: tuple[float, ...] | None = None
-    pooling: str | None = None
-    arguments: dict[str, Any] = field(default_factory=dict, hash=False)
 
 
 def load_network(

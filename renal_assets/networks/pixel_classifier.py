@@ -10,6 +10,14 @@ from torch import nn
 
 from renal_assets.networks.devices import autocast, fast_dtype, turn_on
 
+_IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def standardized(images: torch.Tensor) -> torch.Tensor:
+    """(n, height, width, 3) RGB as (n, 3, height, width), in ImageNet's mean and deviation."""
+    mean, deviation = torch.tensor(_IMAGENET, device=images.device).unbind()
+    return ((images / 255 - mean) / deviation).permute(0, 3, 1, 2)
+
 
 class PixelClassifier(nn.Module):
     """Maps (n, height, width, 3) RGB to (n, classes, rows, columns) logits, at any resolution.

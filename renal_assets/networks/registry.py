@@ -26,6 +26,17 @@ class Card:
     gated: bool = False
 
 
+@dataclass(frozen=True)
+class Loading:
+    """What the user says of a network. It wins over the card, and over timm's own settings."""
+
+    size: int | None = None
+    mean: tuple[float, ...] | None = None
+    std: tuple[float, ...] | None = None
+    pooling: str | None = None
+    arguments: dict[str, Any] = field(default_factory=dict, hash=False)
+
+
 CARDS = {
     "uni": Card("MahmoodLab/UNI", _NO_DERIVATIVES, "vit_large_patch16_224", _SCALED, gated=True),
     "uni2-h": Card(

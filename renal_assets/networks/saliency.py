@@ -25,12 +25,14 @@ class Explainer:
     Attributes:
         features: From (n, 3, height, width), 0 to 255, to the last feature map.
         channels: Score-CAM tries this many of the map's channels, the most varied; 0 is all.
+        logits_of: A quicker way from (n, height, width, 3) bytes to the classifier's logits.
     """
 
     network: nn.Module
     features: Layer
     classify: Layer
     channels: int = 0
+    logits_of: Callable[[NDArray[np.uint8]], NDArray[Any]] | None = None
 
     def explain(self, image: NDArray[np.uint8], cluster: int) -> dict[str, NDArray[np.float32]]:
         """By name in `MAPS`: (height, width) from 0 to 1; guided, (height, width, 3) from -1."""
@@ -77,11 +79,17 @@ class Explainer:
             masks = planes[part] - planes[part].amin(dim=(1, 2), keepdim=True)
             masks = _enlarged(masks / masks.amax(dim=(1, 2), keepdim=True).clamp(min=1e-12), pixels)
             masked = torch.lerp(backdrop, pixels, masks[:, None])
-            with autocast(pixels.device):
-                found = self.features(masked.contiguous(memory_format=torch.channels_last))
-            logits = self.classify(found.float()).cpu().double()  # MPS has no float64
+            logits = self._logits(masked).cpu().double()  # MPS has no float64
             weights[part] = logits.softmax(dim=1)[:, cluster].float().to(weights.device)
         return weights
+
+    def _logits(self, images: torch.Tensor) -> torch.Tensor:
+        if self.logits_of:
+            whole = images.round().byte().permute(0, 2, 3, 1).contiguous()
+            return torch.from_numpy(self.logits_of(whole.cpu().numpy()))
+        with autocast(images.device):
+            found = self.features(images.contiguous(memory_format=torch.channels_last))
+        return self.classify(found.float())
 
     def _planes(self, found: torch.Tensor) -> torch.Tensor:
         """(n, channels, height, width), from that, from channels last, or from tokens."""

@@ -1,14 +1,11 @@
 """The tissue model's network: the first blocks of DINOv2-S (Oquab et al. 2023), with two heads."""
 
-from typing import Any
-
-import timm
 import torch
 from torch import nn
 from torch.nn import functional
 
-from renal_assets.networks.encoder import standardized
-from renal_assets.networks.pixel_classifier import PixelClassifier
+from renal_assets.networks.pixel_classifier import PixelClassifier, standardized
+from renal_assets.networks.transformer import Transformer
 
 BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 _DEPTH, _WIDTH, _POSITIONS = 9, 384, 37
@@ -23,9 +20,7 @@ class TissueNetwork(PixelClassifier):
 
     def __init__(self, heads: tuple[int, ...]) -> None:
         super().__init__(heads)
-        self.backbone: Any = timm.create_model(
-            BACKBONE, num_classes=0, depth=_DEPTH, weight_init="skip"
-        )
+        self.backbone = Transformer(_WIDTH, _DEPTH, self.stride, _POSITIONS)
         self.objects = nn.Sequential(
             nn.Conv2d(_WIDTH, _DETAIL * _UPSAMPLING**2, 1),
             nn.PixelShuffle(_UPSAMPLING),
@@ -39,7 +34,7 @@ class TissueNetwork(PixelClassifier):
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         net, (count, height, width, _) = self.backbone, images.shape
         rows, columns = height // self.stride, width // self.stride
-        patches = net.patch_embed.proj(standardized(net, images.permute(0, 3, 1, 2)))
+        patches = net.patch_embed.proj(standardized(images))
         patches = (patches.permute(0, 2, 3, 1) + self._positions(rows, columns)).flatten(1, 2)
         summary = (net.cls_token + net.pos_embed[:, :1]).expand(count, -1, -1)
         tokens = net.norm(net.blocks(torch.cat([summary, patches], dim=1)))[:, 1:]

@@ -3,6 +3,7 @@
 import functools
 import time
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 from pydantic import BaseModel, Field
@@ -65,8 +66,11 @@ def publish_inventory(study: Study, inventory: Inventory) -> None:
     write_record(_path(study), inventory)
 
 
-def take_inventory(study: Study) -> Inventory:
-    """Look at the study's folder. Writes nothing, and opens only annotations that changed."""
+def take_inventory(study: Study, meanwhile: Callable[[], object] = lambda: None) -> Inventory:
+    """Look at the study's folder. Writes nothing, and opens only annotations that changed.
+
+    A new slide is looked at twice, and `meanwhile` is called between the two looks.
+    """
     last_edit, edited = (review := ReviewFolder(study.root)).last_change(), review.files()
     slides, annotation_files = find_files(study.root)
     try:
@@ -128,7 +132,9 @@ def take_inventory(study: Study) -> Inventory:
     fresh = [entry for entry in entries.values() if entry.signature not in known]
     if fresh and study.settings.ingest.settle_seconds:
         # A file server's clock may be off, so that a growing file looks old.
-        time.sleep(_SECOND_LOOK_SECONDS)
+        due = time.monotonic() + _SECOND_LOOK_SECONDS
+        meanwhile()
+        time.sleep(max(0, due - time.monotonic()))
         for entry in fresh:
             if not is_unchanged(study, entry):
                 entry.waiting, entry.signature = True, ""

@@ -9,8 +9,8 @@ from safetensors.torch import load_file, save_file
 
 from renal_assets.networks import hub
 from renal_assets.networks.encoder import input_size, standardized
-from renal_assets.networks.loading import Loading, checksum, load_network
-from renal_assets.networks.registry import CARDS
+from renal_assets.networks.loading import checksum, load_network
+from renal_assets.networks.registry import CARDS, Loading
 from renal_assets_tests.support import small_core
 
 TINY = {"hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 3}

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
 import numpy as np
@@ -18,13 +18,14 @@ from dask.system import CPU_COUNT
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 
+from renal_assets.deferred import deferred
 from renal_assets.errors import StudyError
 from renal_assets.methods.common.encoder_settings import weights_path
 from renal_assets.networks import hub
 from renal_assets.networks.devices import choose_device, describe
-from renal_assets.networks.encoder import IntegerEncoder, TileEncoder, input_size
+from renal_assets.networks.integer_encoder import IntegerEncoder
 from renal_assets.networks.integer_resnet import shipped_arrays
-from renal_assets.networks.loading import Loading, checksum, load_network
+from renal_assets.networks.registry import Loading
 from renal_assets.results.files import write_atomically
 from renal_assets.results.fingerprints import fingerprint
 from renal_assets.results.models import Model, ModelShelf, read_model
@@ -33,6 +34,13 @@ from renal_assets.results.store import Store
 from renal_assets.steps.state import SlideState
 from renal_assets.study.folder import Study
 from renal_assets.study.settings import Encoder
+
+# These import timm, of which a slide has no need once its encoder is frozen in whole numbers.
+if TYPE_CHECKING:
+    from renal_assets.networks import encoder as floats
+    from renal_assets.networks import loading as pretrained
+else:
+    floats, pretrained = deferred("renal_assets.networks", "encoder", "loading")
 
 TUNED = "network."
 """The prefix of fine-tuned weights in a model's arrays."""
@@ -122,12 +130,12 @@ def _explained(name: str) -> Iterator[None]:
 def network_for(name: str, weights: Path | None, loading: Loading | None = None) -> torch.nn.Module:
     """The pretrained network, downloaded if need be."""
     with _explained(name):
-        return load_network(name, weights, loading)
+        return pretrained.load_network(name, weights, loading)
 
 
 def pinned_network(spec: EncoderSpec) -> torch.nn.Module:
     network = network_for(spec.name, spec.weights, spec.loading)
-    if checksum(network) != spec.checksum:
+    if pretrained.checksum(network) != spec.checksum:
         raise StudyError(
             f"The weights of {spec.name} are not those that this study was scored with. Give the "
             "earlier ones as [encoder] weights, or rescore everything with `renal refit --colour`."
@@ -155,7 +163,7 @@ def all_cores(requested: str) -> torch.device:
 
 
 @functools.lru_cache(maxsize=3)
-def _encoder(spec: EncoderSpec) -> TileEncoder | IntegerEncoder:
+def _encoder(spec: EncoderSpec) -> "floats.TileEncoder | IntegerEncoder":
     if spec.integers:
         arrays = read_model(spec.integers).arrays
         return IntegerEncoder(arrays, device_for(spec.device), spec.tile_size, _callers())
@@ -163,7 +171,7 @@ def _encoder(spec: EncoderSpec) -> TileEncoder | IntegerEncoder:
         spec.name, spec.checksum, spec.tile_size, spec.tuned and spec.tuned.name, software()
     )
     graph = spec.cache and spec.cache / name
-    return TileEncoder(
+    return floats.TileEncoder(
         pinned_network(spec), device_for(spec.device), spec.tile_size, _callers(), graph
     )
 
@@ -178,6 +186,9 @@ def _callers() -> int:
 
 def pin_encoder(study: Study, encoder: Encoder, size: int | None) -> Model:
     network = network_for(encoder.name, _weights_in_study(study, encoder), loading_of(encoder))
-    facts: dict[str, Any] = {"checksum": checksum(network), "size": input_size(network, size)}
+    facts: dict[str, Any] = {
+        "checksum": pretrained.checksum(network),
+        "size": floats.input_size(network, size),
+    }
     integers = shipped_arrays(network, facts["checksum"]) if encoder.quantize else {}
     return Model(integers, facts | ({"metrics": {"bits": 8}} if integers else {}))

@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from renal_assets.imaging.crops import PATCH, patches
 from renal_assets.imaging.pictures import contact_sheet, saliency_pictures, save_picture
-from renal_assets.methods.common.encoders import all_cores, pinned_network
+from renal_assets.imaging.readers import Pixels
+from renal_assets.methods.common.encoders import EncoderSpec, all_cores, pinned_network
+from renal_assets.methods.common.pixels import map_blocks
 from renal_assets.methods.glomeruli.crops import open_crops
 from renal_assets.methods.glomeruli.embedding import encoder_of, viewer
 from renal_assets.methods.patches.probabilities import own_patch_encoder, pretrained_encoder
@@ -35,22 +38,33 @@ def _explainer(slide: SlideState, method: str) -> Explainer:
         small := own_patch_encoder(slide.study, slide.model("patch_model"))
     ):
         return Explainer(small, small.forward_features, lambda m: m.mean((2, 3)) @ weight.T + bias)
-    tuned = slide.stain.models["glomerulus_model"].model_id if method == "glomeruli" else None
-    network: Any = pinned_network(encoder_of(slide, tuned)).to(device)
+    encoder = _encoder(slide, method)
+    network: Any = pinned_network(encoder).to(device)
+
+    def logits_of(images: Pixels) -> NDArray[np.float32]:
+        features = map_blocks(lambda _start, block: encoder.embed(block), images, 4, scheduler="")
+        return np.asarray(features @ arrays["weight"].T + arrays["bias"])
+
     return Explainer(
         network,
         lambda images: network.forward_features(standardized(network, images)),
         lambda found: network.forward_head(found) @ weight.T + bias,
         settings.glomeruli.saliency_channels,
+        logits_of if encoder.integers else None,
     )
+
+
+def _encoder(slide: SlideState, method: str) -> EncoderSpec:
+    if method == "patches":
+        return pretrained_encoder(slide, slide.model("patch_model"))
+    return encoder_of(slide, slide.stain.models["glomerulus_model"].model_id)
 
 
 def _explain(method: str, slides: list[SlideState]) -> Iterator[tuple[dict[str, Any], list[Any]]]:
     """Each example's row, and its image followed by its four maps."""
     explainer = _explainer(slides[0], method)
-    side = PATCH
-    if method == "patches" and not isinstance(explainer.network, PatchEncoder):
-        side = pretrained_encoder(slides[0], slides[0].model("patch_model")).tile_size
+    is_small = isinstance(explainer.network, PatchEncoder)
+    side = PATCH if is_small else _encoder(slides[0], method).tile_size
     logs = [np.load(slide.result(EXPLAINED[method][1]) / LOG_PROBABILITIES) for slide in slides]
     origins = [
         (s, *at) for s, own in zip(slides, logs, strict=True) for at in np.ndindex(own.shape[:2])
