@@ -1,13 +1,12 @@
 """Do the clusters survive another seed, other patients, another stain strength and another lab?
 
-    python benchmarks/robustness.py words DATA WORK
-    python benchmarks/robustness.py glomeruli DATA WORK
-    python benchmarks/robustness.py patches DATA WORK
+    python benchmarks/robustness.py words|glomeruli|patches|autoencoder DATA WORK
 
 DATA holds the hubmap, aidpath and formats folders. Every fit goes through the pipeline.
 """
 
 import argparse
+import functools
 import itertools
 from pathlib import Path
 
@@ -106,19 +105,16 @@ def glomeruli(data: Path, work: Path) -> None:
     resampled(work, "glomeruli", "glomeruli.k = 4")
 
 
-def patches(data: Path, work: Path) -> None:
+def patches(data: Path, work: Path, network: str = "pretrained") -> None:
     writable_copy(data / "aidpath", work)
     known = pd.read_csv(data / "aidpath-labels.csv").merge(pd.read_csv(work / "slides.csv"))
-    for network in ("pretrained", "autoencoder"):
-        found = [
-            one.merge(known) for one in seeds(work, "patches", f"patches.network = '{network}'")
-        ]
-        open_ones = [one.query("sclerosed == 0") for one in found]
-        values = [adjusted_mutual_info_score(one.site, one.label) for one in open_ones]
-        print(f"AMI with centre, among the open glomeruli: {np.mean(values):.3f}")
-        print(f"Sclerosis from the counts: AUC {np.mean([*map(sclerosis_auc, found)]):.3f}")
-        if network == "pretrained":
-            resampled(work, "patches")
+    found = [one.merge(known) for one in seeds(work, "patches", f"patches.network = '{network}'")]
+    open_ones = [one.query("sclerosed == 0") for one in found]
+    values = [adjusted_mutual_info_score(one.site, one.label) for one in open_ones]
+    print(f"AMI with centre, among the open glomeruli: {np.mean(values):.3f}")
+    print(f"Sclerosis from the counts: AUC {np.mean([*map(sclerosis_auc, found)]):.3f}")
+    if network == "pretrained":
+        resampled(work, "patches")
 
 
 def sclerosis_auc(found: pd.DataFrame) -> float:
@@ -227,11 +223,11 @@ def words(data: Path, work: Path) -> None:
 
 
 if __name__ == "__main__":
+    parts = {part.__name__: part for part in (words, glomeruli, patches)}
+    parts["autoencoder"] = functools.partial(patches, network="autoencoder")
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("method", choices=METHODS)
+    parser.add_argument("part", choices=parts)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     given = parser.parse_args()
-    {"words": words, "glomeruli": glomeruli, "patches": patches}[given.method](
-        given.data, given.work
-    )
+    parts[given.part](given.data, given.work)

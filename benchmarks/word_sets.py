@@ -31,16 +31,16 @@ class Biopsy:
 
 
 class Cut:
-    def __init__(self, path: Path, mpp: float | None, size: int) -> None:
-        self.reader, self.size = open_slide(path, mpp), size
+    def __init__(self, path: Path, stated_mpp: float | None, size: int, mpp: float = MPP) -> None:
+        self.reader, self.size, self.mpp = open_slide(path, stated_mpp), size, mpp
         self.overview, self.overview_mpp = read_overview(self.reader)
         found = find_tissue(self.overview, self.overview_mpp)
         self.mask, self.glass = SlideMask(found.labels, self.reader.bounds), found.glass
-        self.grid = self.mask.grid(*self.reader.extent(size, MPP), 0.5)
+        self.grid = self.mask.grid(*self.reader.extent(size, mpp), 0.5)
 
     def biopsy(self, patient: str, outcome: float, rows: object = slice(None)) -> Biopsy:
         tiles = [
-            self.reader.read(x, y, self.size, MPP) for x, y in self.grid.corners[rows].tolist()
+            self.reader.read(x, y, self.size, self.mpp) for x, y in self.grid.corners[rows].tolist()
         ]
         return Biopsy(patient, outcome, np.array(tiles), self.glass)
 

@@ -1,6 +1,6 @@
 """Do the words follow the disease, and not the lab? Both halves, for any settings.
 
-    python benchmarks/words.py DATA [default | earlier | lee2022 | dinov2 | STUDY.toml]...
+    python benchmarks/words.py DATA [default | float | earlier | lee2022 | dinov2 | STUDY.toml]...
 
 It uses the product's normalizers, encoders and dictionary on all tissue of each picture, in tiles
 of 128 µm. Of [tiles], only the normalizer counts. Each outcome is predicted from the histograms by
@@ -25,12 +25,15 @@ from renal_assets.methods.common.encoders import loading_of
 from renal_assets.methods.slides.colours import colours_of, normalizer_between, reference_of
 from renal_assets.methods.words.dictionary import DIMENSIONS
 from renal_assets.networks.encoder import TileEncoder
-from renal_assets.networks.loading import load_network
+from renal_assets.networks.integer_encoder import IntegerEncoder
+from renal_assets.networks.integer_resnet import shipped_arrays
+from renal_assets.networks.loading import checksum, load_network
 from renal_assets.study.settings import Settings, load_settings
 
 SIZE, FITTED_TILES, SHIFTED_TILES, PENALTY = 64, 3000, 500, 0.05
 NAMED = {
     "default": Settings(),
+    "float": Settings.model_validate({"encoder": {"quantize": False}}),
     "earlier": load_settings(Path(__file__).with_name("absent.toml"), edition=1),
     "lee2022": Settings(preset="lee2022"),
     "dinov2": Settings.model_validate({"encoder": {"name": "dinov2-small", "size": 70}}),
@@ -121,7 +124,9 @@ def main(data: Path, names: list[str]) -> None:
         own = settings.encoder
         weights = Path(name).parent / own.weights if own.weights else None
         network = load_network(own.name, weights, loading_of(own))
-        shared = settings, TileEncoder(network, torch.device("cpu"), SIZE)
+        integers = shipped_arrays(network, checksum(network)) if own.quantize else {}
+        kind = IntegerEncoder if integers else TileEncoder
+        shared = settings, kind(integers or network, torch.device("cpu"), SIZE)
         print(name)
         predicted, folds = (cohort := Cohort(he, copies, *shared)).held_out()
         originals, end = slice(0, len(he), 3), len(he) + len(some)

@@ -35,11 +35,21 @@ class Launcher:
     def __init__(self, study: Study) -> None:
         store = self._store = Store(study.root)
         self._steps, self._definitions = steps_of(study), build_definitions(study)
+        self._selected: dict[tuple[str, ...], dg.JobDefinition] = {}
         with keeping_connections():
             self._instance = open_instance(store)
         live_runs(self._instance, store)
         if inventory := published_inventory(study):
             sync_partitions(self._instance, inventory)
+
+    def _job(self, name: str, assets: tuple[str, ...]) -> dg.JobDefinition:
+        """Dagster would select these assets, and take the job's snapshot, again for each slide."""
+        job = self._definitions.resolve_job_def(name)
+        if assets not in self._selected:
+            keys = list(map(dg.AssetKey, assets))
+            self._selected[assets] = dg.JobDefinition.as_ephemeral_job(job, {}, {}, None, keys)
+        vars(job)["as_ephemeral_job"] = lambda **_same: self._selected[assets]
+        return job
 
     def close(self) -> None:
         self._instance.dispose()
@@ -54,7 +64,7 @@ class Launcher:
         request = run_request(self._steps, task)
         self._store.require_room()
         with self._store.explaining_errors(), keeping_connections():
-            result = self._definitions.resolve_job_def(request.job_name or "").execute_in_process(
+            result = self._job(request.job_name or "", task.assets).execute_in_process(
                 run_config={**_QUIET, **request.run_config},
                 instance=self._instance,
                 partition_key=request.partition_key,

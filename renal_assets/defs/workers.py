@@ -14,7 +14,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from collections import deque
 from collections.abc import Generator, Sequence
 from contextlib import suppress
@@ -39,13 +38,13 @@ SLOW_IMPORTS = (
     *("renal_assets.methods.report.pages", "matplotlib.figure"),
 )
 _SMALL_BYTES, _MANY_SLIDES = 8_000_000, 16
-_IDLE_SECONDS, _WATCH_SECONDS = 300, 2
+_IDLE_SECONDS, _EXTRA_SECONDS, _WATCH_SECONDS = 300, 3, 2
 _idle: list["_Worker"] = []
 
 
 class _Worker:
-    def __init__(self, *imports: str) -> None:
-        self.born = time.monotonic()
+    def __init__(self, *imports: str, is_extra: bool = False) -> None:
+        self._is_extra = is_extra
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "renal_assets.defs.launcher", *imports],
@@ -57,16 +56,20 @@ class _Worker:
         )
 
     @classmethod
-    def take(cls) -> "_Worker":
-        with suppress(IndexError):
-            (worker := _idle.pop())._timer.cancel()
+    def take(cls, is_extra: bool) -> "_Worker":
+        """An extra one helps with small slides, and soon leaves its memory to the fits."""
+        with suppress(ValueError):
+            _idle.remove(worker := min(_idle[::-1], key=lambda worker: worker._is_extra))
+            worker._timer.cancel()
             if worker._process.poll() is None:
                 return worker
-        return cls()
+        return cls(*SLIDE_IMPORTS * is_extra, is_extra=is_extra)
 
     def rest(self) -> None:
         """Keep its networks loaded for a while, in case there is more to do."""
-        self._timer = threading.Timer(_IDLE_SECONDS, self.retire)
+        self._timer = threading.Timer(
+            _EXTRA_SECONDS if self._is_extra else _IDLE_SECONDS, self.retire
+        )
         self._timer.daemon = True
         _idle.append(self)
         self._timer.start()
@@ -124,7 +127,8 @@ def launch(
     try:
         while waiting or busy:
             while waiting and len(busy) < at_once:
-                busy[worker := _Worker.take()] = task = waiting.popleft()
+                is_extra = bool(busy) and not study.settings.compute.scheduler
+                busy[worker := _Worker.take(is_extra)] = task = waiting.popleft()
                 order = (study.root, study.catalog, since), task
                 threading.Thread(target=worker.relay, args=(order, events), daemon=True).start()
             try:
@@ -144,9 +148,6 @@ def launch(
     finally:
         for worker in busy:
             worker.kill()  # a study survives a kill at any moment
-        if not study.settings.compute.scheduler:
-            for worker in sorted(_idle, key=lambda worker: worker.born)[1:]:
-                worker.retire()  # a fit needs its memory
 
 
 def _runs_at_once(study: Study, tasks: Sequence[Task]) -> int:
