@@ -11,18 +11,24 @@ import os
 import resource
 import shutil
 import subprocess
-import sys
 import time
-from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 import dagster as dg
 import numpy as np
 import pandas as pd
-import psutil
 from distributed import Client, LocalCluster
-from driving import configure, hold_models, materialize, study_of, table, upstream_of
+from driving import (
+    RENAL,
+    configure,
+    hold_models,
+    materialize,
+    scored,
+    study_of,
+    table,
+    timed,
+    upstream_of,
+)
 from paper_slide import write_paper_slide
 
 from renal_assets.defs.build import build_definitions
@@ -41,35 +47,6 @@ from renal_assets.results.tile_store import open_embeddings
 from renal_assets.steps.declarations import INVENTORY
 from renal_assets.steps.inventory import take_inventory
 from renal_assets.study.folder import Study
-
-RENAL = Path(sys.executable).with_name("renal")
-
-
-def timed(*arguments: object, until: Callable[[], bool] | None = None) -> None:
-    """Print the seconds until the command ends, or `until` holds, and its peak memory."""
-    start, quiet = time.perf_counter(), subprocess.DEVNULL
-    process = subprocess.Popen([RENAL, *map(str, arguments)], stdout=quiet, stderr=quiet)
-    peak, parent = 0, psutil.Process(process.pid)
-    # The command does not wait for its workers, so their memory is read while they live.
-    while not (until() if until else parent.status() == psutil.STATUS_ZOMBIE):
-        with suppress(psutil.Error):
-            peak = max([peak, *(one.memory_info().rss // 1000 for one in parent.children())])
-        time.sleep(0.2 if until else 0.02)
-    if until:
-        process.kill()
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds, failed = time.perf_counter() - start, " FAILED" * bool(status and not until)
-    print(
-        f"  renal {arguments[0]}: {seconds:.1f} s, {max(peak, usage.ru_maxrss) / 1e6:.2f} "
-        f"GB{failed}",
-        flush=True,
-    )
-
-
-def scored(root: Path, slide: str) -> Callable[[], bool]:
-    database = Store(root).database
-    before, sql = database.stat().st_mtime_ns, f"FROM scores WHERE biopsy_id = '{slide}'"
-    return lambda: database.stat().st_mtime_ns != before and len(table(root, sql)) > 0
 
 
 def fitted(work: Path, name: str) -> Path:

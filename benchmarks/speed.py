@@ -9,8 +9,6 @@ normalization and Zarr.
 """
 
 import argparse
-import json
-import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from dask.system import CPU_COUNT
-from driving import materialize, study_of, upstream_of
+from driving import materialize, peer, study_of, upstream_of
 from paper_slide import write_paper_slide
 
 from renal_assets.clustering.space import evenly
@@ -51,16 +49,6 @@ def ours(root: Path, slides: list[Path], mpp: float) -> tuple[StudyState, float]
         f"  renal-assets: {tiles} tiles, {tiles / timer[0]:.1f}/s, {stored / tiles:.0f} bytes each"
     )
     return state, tiles / timer[0]
-
-
-def peer(name: str, python: str, *arguments: object) -> float:
-    script = Path(__file__).with_name(f"{name}_peer.py")
-    done = subprocess.run([python, script, *map(str, arguments)], capture_output=True, text=True)
-    if done.returncode:
-        raise SystemExit(done.stderr)
-    tiles, seconds = json.loads(done.stdout.splitlines()[-1])
-    print(f"  {name}, batch {arguments[2]}: {tiles} tiles, {tiles / seconds:.1f}/s", flush=True)
-    return tiles / seconds
 
 
 def ceiling() -> float:

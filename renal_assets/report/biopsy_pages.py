@@ -1,7 +1,9 @@
 """A page for each biopsy, with the files that its slides' viewer needs."""
 
+import functools
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import shapely
@@ -24,7 +26,6 @@ from renal_assets.results.fingerprints import fingerprint
 from renal_assets.results.layout import OUTLINES, THUMBNAIL
 from renal_assets.results.store import Store
 from renal_assets.results.tile_store import open_tiles
-from renal_assets.study.annotations.outlines import read_outlines
 
 _CROP_SIDE, _MAX_CROPS, _POINT_UM = 160, 500, 60
 _SHOWN_OF_CROPS = ("crop_index", "glomerulus_id", "cluster", "x", "y", "structure", "confidence")
@@ -50,7 +51,10 @@ def place_href(sources: Sources, row: Row) -> str:
 
 def write_biopsy_pages(site: Site, sources: Sources, shared: Row) -> dict[str, Row]:
     """Gives each slide's row, with the paths of its files."""
-    slides = {name: row | _slide_files(site, sources, name) for name, row in sources.slides.items()}
+    views = [_view_tiles(site, sources.results[name]) for name in sources.slides]
+    with ThreadPoolExecutor(2) as pool:  # one decodes pictures while the other runs Python
+        files = pool.map(functools.partial(_slide_files, site, sources), sources.slides, views)
+        slides = {name: row | next(files) for name, row in sources.slides.items()}
     scores = grouped(
         sorted(sources.rows("FROM scores"), key=sources.in_method_order), "patient_id", "biopsy_id"
     )
@@ -81,14 +85,18 @@ def write_biopsy_pages(site: Site, sources: Sources, shared: Row) -> dict[str, R
     return slides
 
 
-def _slide_files(site: Site, sources: Sources, slide_id: str) -> Row:
+def _view_tiles(site: Site, slide: SlideResults) -> str | None:
+    """Gives their folder, which slides of the same content share."""
+    if "slide_view" not in slide.receipts:
+        return None
+    view = f"views/{slide.fingerprints['slide_view']}"
+    site.keep(view, None, lambda path: shutil.copytree(slide.result("slide_view") / "tiles", path))
+    return view
+
+
+def _slide_files(site: Site, sources: Sources, slide_id: str, view: str | None) -> Row:
     slide, key = sources.results[slide_id], slide_key(slide_id)
-    stain, folder, view = sources.slides[slide_id]["stain"], f"slides/{key}", None
-    if "slide_view" in slide.receipts:
-        view = f"views/{slide.fingerprints['slide_view']}"
-        site.keep(
-            view, None, lambda path: shutil.copytree(slide.result("slide_view") / "tiles", path)
-        )
+    stain, folder = sources.slides[slide_id]["stain"], f"slides/{key}"
 
     def make(path: Path) -> None:
         path.mkdir()
@@ -97,11 +105,10 @@ def _slide_files(site: Site, sources: Sources, slide_id: str) -> Row:
         crops = []
         if "glomerulus_crops" in slide.receipts:
             store = open_tiles(slide.result("glomerulus_crops"))
-            for row in glomeruli[:_MAX_CROPS]:
-                save_picture(
-                    path / f"{row['crop_index']}.jpg",
-                    thumbnail(store[row["crop_index"]], _CROP_SIDE),
-                )
+            step, shown = store.shards[0], glomeruli[:_MAX_CROPS]
+            pictures = (crop for at in range(0, len(shown), step) for crop in store[at : at + step])
+            for index, (row, picture) in enumerate(zip(shown, pictures, strict=False)):
+                save_picture(path / f"{index}.jpg", thumbnail(picture, _CROP_SIDE))
                 side = 1.3 * row["area_um2"] ** 0.5 if row["area_um2"] else 240
                 size = side / (sources.slides[slide_id]["mpp"] or 1)
                 crops.append({name: row[name] for name in _SHOWN_OF_CROPS} | {"size": size})
@@ -168,5 +175,11 @@ def _viewer_data(sources: Sources, slide_id: str, tiles: list[Row], glomeruli: l
 
 def _compartments(slide: SlideResults, origin: list[int]) -> dict[str, list[list[list[int]]]]:
     """The rings of each, in level-0 pixels."""
-    drawn = read_outlines(slide.result("cortex") / OUTLINES, {}).placed(origin, None)
-    return {name: rings_of(drawn.shapes.get(name, [])) for name in _COMPARTMENTS}
+    features = json.loads((slide.result("cortex") / OUTLINES).read_bytes())["features"]
+    drawn: dict[str, list[shapely.Geometry]] = {name: [] for name in _COMPARTMENTS}
+    for feature in features:
+        name = feature["properties"]["classification"]["name"].lower().replace(" ", "_")
+        if name in drawn:
+            area = shapely.from_geojson(json.dumps(feature["geometry"]))
+            drawn[name].append(shapely.transform(area, lambda points: points + origin))
+    return {name: rings_of(areas) for name, areas in drawn.items()}

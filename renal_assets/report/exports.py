@@ -11,7 +11,7 @@ from renal_assets.imaging.pictures import word_colour
 from renal_assets.report.site import Site, with_download
 from renal_assets.report.sources import Row, Sources, grouped
 from renal_assets.results.snapshot import identifier, literal
-from renal_assets.study.annotations.geojson import qupath_feature, write_geojson
+from renal_assets.study.annotations.geojson import qupath_feature, qupath_tile, write_geojson
 from renal_assets.study.sheets import FORMULA
 
 
@@ -60,17 +60,16 @@ def write_qupath(
     )
     scores, features = grouped(sources.rows(sql, slide_id), "glomerulus_id"), []
 
+    @functools.cache
     def title(prefix: str, number: int) -> str:
         feature = sources.features.get((stain, numbered(prefix, number - 1)))
         return feature.title if feature else f"{prefix} {number}"
 
     for row in tiles:
-        square = shapely.box(row["x"], row["y"], row["x"] + row["size"], row["y"] + row["height"])
+        box = row["x"] - origin[0], row["y"] - origin[1], row["size"], row["height"]
         measured = {key: row[key] for key in ("word", "distance", "tissue_fraction")}
         name, colour = title("word", row["word"]), word_colour(row["word"])
-        features.append(
-            qupath_feature(square, name, origin, colour, objectType="tile", measurements=measured)
-        )
+        features.append(qupath_tile(box, name, colour, measurements=measured))
     for row in glomeruli:
         if row["outline"]:
             measured = {

@@ -1,6 +1,7 @@
 """What the report is made from: the snapshot, and the slides' published results."""
 
 import functools
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -60,14 +61,14 @@ class Feature:
     description: Description = field(repr=False)
     parts: str | None = None
 
-    @property
+    @functools.cached_property
     def number(self) -> int | None:
         """Of a word or cluster."""
         return (
             next(iter(numbers_in(self.feature)), None) if self.description.cluster_title else None
         )
 
-    @property
+    @functools.cached_property
     def title(self) -> str:
         own = self.description
         plain = (
@@ -76,15 +77,15 @@ class Feature:
         name = self.name or self.parts
         return plain + f": {name}" * bool(name) + " (artefact)" * bool(self.artefact)
 
-    @property
+    @functools.cached_property
     def colour(self) -> str:
         return "#" + bytes(word_colour(self.number) if self.number else (120, 120, 120)).hex()
 
-    @property
+    @functools.cached_property
     def key(self) -> str:
         return f"{slug(self.stain)}-{self.feature}"
 
-    @property
+    @functools.cached_property
     def href(self) -> str:
         return f"features/{self.key}.html"
 
@@ -119,7 +120,7 @@ class Sources:
         published: Published,
         is_shared: bool = False,
     ) -> None:
-        self.is_shared = is_shared
+        self.is_shared, self._asking = is_shared, threading.Lock()
         self.study, self.connection, self.results = study, connection, published.slides
         self.methods, self.tile, self.view = published.methods, published.tile, published.view
         self.slides = {row["slide_id"]: row for row in self.rows("FROM slides ORDER BY slide_id")}
@@ -140,7 +141,8 @@ class Sources:
         self.model = functools.cache(self._model)
 
     def rows(self, sql: str, *parameters: object) -> list[Row]:
-        return rows_by_name(self.connection, sql, *parameters)
+        with self._asking:
+            return rows_by_name(self.connection, sql, *parameters)
 
     def in_method_order(self, row: Row) -> tuple[str, int]:
         return row["stain"], list(self.methods).index(row["method"])

@@ -12,7 +12,11 @@ from renal_assets.networks import cpu_runtime
 from renal_assets.networks.batches import Batches
 from renal_assets.networks.devices import choose_device
 from renal_assets.networks.encoder import TileEncoder
+from renal_assets.networks.integer_encoder import IntegerEncoder
+from renal_assets.networks.integer_resnet import IntegerResNet, shipped_arrays
 from renal_assets.networks.loading import checksum, load_network
+from renal_assets.networks.tissue_network import BACKBONE
+from renal_assets.networks.transformer import Transformer
 from renal_assets_tests.support import small_core
 
 CPU = torch.device("cpu")
@@ -124,3 +128,38 @@ def test_batches_halve_when_memory_runs_out(tiles):
 
     batches = Batches(Small(), CPU, 256)
     assert ((batches(tiles) == tiles[:, 0, 0]).all(), batches.size) == (True, 1)
+
+
+@pytest.fixture(scope="module")
+def integers(network):
+    return shipped_arrays(network, checksum(network))
+
+
+@pytest.mark.parametrize("size", [33, 96, 256])
+def test_whole_numbers_give_the_same_features_on_every_runtime(size, integers, tiles):
+    """Noise and saturated colours drive the sums furthest, and would overflow 8-bit weights."""
+    noise = 255 * np.random.default_rng(0).integers(2, size=(2, size, size, 3), dtype=np.uint8)
+    images = np.concatenate([tiles[:3, :size, :size], noise, noise[:1] * 0, noise[:1] | 255])
+    expected = IntegerResNet(integers)(torch.from_numpy(images)).numpy()
+    encoder = IntegerEncoder(integers, device := choose_device(), size)
+    is_openvino = device == CPU and cpu_runtime.is_available()
+    assert encoder.runtime == ("openvino int8" if is_openvino else "torch int8")
+    np.testing.assert_allclose(encoder.transform(images), expected, rtol=1e-5)
+
+
+def test_whole_numbers_are_close_to_float32_and_only_for_the_calibrated_weights(
+    network, integers, tiles
+):
+    found = IntegerEncoder(integers, CPU).transform(tiles)
+    assert lowest_cosine(found, as_published(network, tiles)) >= 0.995
+    assert max(np.abs(own).max() for name, own in integers.items() if "weight" in name) == 63
+    other = timm.create_model("resnet18", num_classes=0)
+    assert shipped_arrays(other, checksum(other)) == {}
+
+
+def test_the_tissue_models_transformer_is_timms():
+    torch.manual_seed(0)
+    theirs = timm.create_model(BACKBONE, num_classes=0, depth=2, init_values=0.5).eval()
+    (ours := Transformer(384, 2, 14, 37)).load_state_dict(theirs.state_dict())
+    tokens = torch.randn(2, 50, 384)
+    assert torch.equal(ours.norm(ours.blocks(tokens)), theirs.norm(theirs.blocks(tokens)))

@@ -73,15 +73,18 @@ def test_the_words_keep_their_earlier_defaults_until_all_is_refitted(tmp_path):
     def state(summary):
         [(settings,)] = rows(tmp_path, f"SELECT settings FROM {dictionary}")
         tiles, words = (json.loads(settings)[section] for section in ("tiles", "words"))
-        return tiles["normalizer"], words["damping"], "refit STUDY --colour" in str(summary.notices)
+        is_told = "refit STUDY --colour" in str(summary.notices)
+        [(bits,)] = rows(tmp_path, f"SELECT metrics ->> 'bits' FROM {encoder}")
+        return tiles["normalizer"], words["damping"], bits, is_told
 
     dictionary = "models WHERE active AND kind = 'visual_dictionary'"
-    assert state(study.run()) == ("levelled", 16, True)
+    encoder = "models WHERE active AND kind = 'tile_encoder'"
+    assert state(study.run()) == ("levelled", 16, None, True)
     before, earlier = rows(tmp_path, SCORES), study.model("visual_dictionary").model_id
-    assert state(study.refit(colour=True)) == ("density", 0.5, False)
+    assert state(study.refit(colour=True)) == ("density", 0.5, "8", False)
     assert rows(tmp_path, SCORES) != before
     study.use_models(earlier)
-    assert state(study.run()) == ("levelled", 16, False)
+    assert state(study.run()) == ("levelled", 16, None, False)
     assert rows(tmp_path, SCORES) == before
 
 

@@ -43,10 +43,10 @@ def demo(tmp_path_factory):
     """With short cores. In CI, the installed wheel scores it."""
     root = tmp_path_factory.mktemp("demo") / "demo"
     make_demo_study(root, length_um=700, glomeruli=3)
-    edit(root / "study.toml", "mpp = 0.5", "mpp = 1.0\nsize = 64")
+    edit(root / "study.toml", "size = 128", "size = 64")
     edit(root / "study.toml", "size = 96", "size = 64\nsaliency_channels = 2")
     edit(root / "study.toml", "sample = 500", "sample = 200")
-    edit(root / "study.toml", "[patches]", "[ingest]\nsettle_seconds = 0\n[patches]")
+    edit(root / "study.toml", "settle_seconds = 2", "settle_seconds = 0")
     if wheel := os.environ.get("RENAL_WHEEL"):
         subprocess.run([REPOSITORY / ".ci" / "installed", wheel, root.parent], check=True)
     use_catalog(root, CATALOG)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import shapely
-from shapely.geometry import mapping, shape
+from shapely.geometry import shape
 
 from renal_assets.imaging.classes import COLOURS
 from renal_assets.study.annotations.shapes import Drawing, Shape, enclosed, finite, valid
@@ -39,12 +39,28 @@ def qupath_feature(
     """A geometry in level-0 pixels, measured from `origin`, the scanned area's corner, as QuPath
     does. `more` are further properties."""
     moved = shapely.transform(geometry, lambda points: (points - origin).round(2))
+    return _feature(json.loads(shapely.to_geojson(valid(moved))), name, colour, more)
+
+
+def qupath_tile(
+    box: Sequence[int], name: str, colour: Sequence[int], **more: Any
+) -> dict[str, Any]:
+    """The same for x, y, width and height from that corner. A slide has thousands of these."""
+    left, top, right, bottom = *box[:2], box[0] + box[2], box[1] + box[3]
+    ring = [[right, top], [right, bottom], [left, bottom], [left, top], [right, top]]
+    square = {"type": "Polygon", "coordinates": [ring]}
+    return _feature(square, name, colour, {"objectType": "tile"} | more)
+
+
+def _feature(
+    geometry: dict[str, Any], name: str, colour: Sequence[int], more: dict[str, Any]
+) -> dict[str, Any]:
     classification = {
         "name": name if colour else name.replace("_", " ").capitalize(),
         "color": list(colour or COLOURS[name]),
     }
     properties = {"objectType": "annotation", "classification": classification} | more
-    return {"type": "Feature", "geometry": mapping(valid(moved)), "properties": properties}
+    return {"type": "Feature", "geometry": geometry, "properties": properties}
 
 
 def write_geojson(path: Path, features: Iterable[dict[str, Any]]) -> None:
@@ -52,7 +68,7 @@ def write_geojson(path: Path, features: Iterable[dict[str, Any]]) -> None:
 
 
 def geojson_text(features: Iterable[dict[str, Any]], **members: object) -> str:
-    drawn = [feature for feature in features if feature["geometry"].get("coordinates")]
+    drawn = [feature for feature in features if any(feature["geometry"].get("coordinates", ()))]
     return json.dumps({"type": "FeatureCollection", "features": drawn, **members})
 
 
