@@ -32,7 +32,7 @@ _FINDINGS = {
 
 def run_demo(root: Path) -> int:
     say(f"Drawing {PATIENTS} synthetic biopsies in {root}.")
-    warm_up(*SLOW_IMPORTS)
+    warm_up(*SLOW_IMPORTS, "timm")
     make_demo_study(root)
     if code := show_run((study := open_study(root)).run):
         return code

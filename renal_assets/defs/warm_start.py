@@ -17,7 +17,7 @@ def start_runs_warm() -> None:
     if os.environ.pop(WARM, None) and sys.platform == "linux":
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload(
-            ["renal_assets.definitions", "dagster._grpc.impl", *SLOW_IMPORTS]
+            ["renal_assets.definitions", "dagster._grpc.impl", "timm", *SLOW_IMPORTS]
         )
         multiprocessing.forkserver.ensure_running()
         setattr(DagsterApiServer, "_mp_ctx", property(lambda _: context, lambda *_: None))  # noqa: B010

@@ -28,9 +28,10 @@ from renal_assets.results.store import Store
 from renal_assets.steps.declarations import REFERENCE_COHORT
 from renal_assets.steps.inventory import take_inventory
 from renal_assets.steps.state import StudyState
+from renal_assets.study.defaults import Sections
 from renal_assets.study.discovery import find_files
 from renal_assets.study.folder import Study
-from renal_assets.study.settings import IN_FLOATS, Sections, Settings, load_settings
+from renal_assets.study.settings import Settings, load_settings, with_precision
 from renal_assets.study.stains import stain_name
 
 if TYPE_CHECKING:
@@ -164,8 +165,7 @@ def _settle(study: Study, sets: ModelSets, changed: Collection[str]) -> Settings
         load_settings(study.root / "study.toml", edition=sets.edition).scale(),
         sets.of(next(iter(changed))).pinned_scale,
     )
-    needed = needed | {"encoder": IN_FLOATS["encoder"] | needed.get("encoder", {})}
-    own["encoder"] = IN_FLOATS["encoder"] | own["encoder"]
+    own, needed = with_precision(own), with_precision(needed)
     sets.defaults = {
         section: {k: v for k, v in needed.get(section, {}).items() if values.get(k) != v}
         for section, values in own.items()

@@ -20,8 +20,9 @@ from renal_assets.steps.declarations import (
 )
 from renal_assets.steps.inventory import Inventory, published_inventory
 from renal_assets.steps.state import SlideState, StainState, StudyState
+from renal_assets.study.defaults import Sections
 from renal_assets.study.folder import Study
-from renal_assets.study.settings import Sections, Settings
+from renal_assets.study.settings import Settings, with_precision
 
 SETTLED_SLIDES = 20
 MAX_ATTEMPTS = 3
@@ -114,6 +115,7 @@ def require_scale(stain: str, models: ModelSet, settings: Settings, fix: str) ->
 
 def differences(given: Sections, needed: Sections) -> list[str]:
     """The needed settings that are not the given ones, as study.toml would state them."""
+    given, needed = with_precision(given), with_precision(needed)
     return [
         f"[{section}] {key} = {json.dumps(value)}"
         for section, values in needed.items()

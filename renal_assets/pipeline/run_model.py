@@ -22,8 +22,8 @@ from renal_assets.results.store import Receipt, Store
 from renal_assets.steps.declarations import REFERENCE_COHORT, Fit, ModelStep
 from renal_assets.steps.inventory import Inventory
 from renal_assets.steps.state import SlideState, StudyState
+from renal_assets.study.defaults import EDITION
 from renal_assets.study.folder import Study
-from renal_assets.study.settings import EDITION
 
 _LOG = logging.getLogger(__name__)
 

@@ -18,7 +18,7 @@ from pydantic import BaseModel, Field, ValidationError
 from renal_assets.errors import StudyError
 from renal_assets.results.files import lock_at, read_record, write_atomically, write_record
 from renal_assets.results.fingerprints import bytes_digest, file_digest, fingerprint
-from renal_assets.study.settings import EDITION
+from renal_assets.study.defaults import EDITION
 
 FORMAT = 2
 """Of models/ and results/. Raised, with a migration, when an earlier one would be misread."""

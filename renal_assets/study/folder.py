@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Self
 
 from renal_assets.errors import StudyError
-from renal_assets.study.settings import EDITION, Sections, Settings, load_settings
+from renal_assets.study.defaults import EDITION, Sections
+from renal_assets.study.settings import Settings, load_settings
 
 
 @dataclass(frozen=True)

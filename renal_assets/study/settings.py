@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 from renal_assets.errors import StudyError
 from renal_assets.study.analysis_settings import Clinical, Prediction, Review, Statistics
 from renal_assets.study.conventions import Conventions
+from renal_assets.study.defaults import EARLIER_DEFAULTS, EDITION, IN_FLOATS, PRESETS, Sections
 from renal_assets.study.section import Section
 
 Normalizer = Literal["density", "levelled", "reinhard", "macenko", "none"]
@@ -20,7 +21,6 @@ Structure = Literal[
     "interstitium", "tubule", "other", "preserved_cortex", "scarred_cortex", "medulla",
     "other_tissue", "no_tissue", "unused",
 ]  # fmt: skip
-Sections = dict[str, dict[str, Any]]
 _SCALE: dict[str, Any] = {
     "tiles": {"mpp", "size", "min_tissue", "normalizer"},
     "encoder": {
@@ -31,45 +31,6 @@ _SCALE: dict[str, Any] = {
     "glomeruli": {
         *("point_um", "normalizer", "encoder", "size"),
         *("surroundings", "average_turns", "trained_convolutions"),
-    },
-}
-EDITION = 3
-"""Of the defaults. A study keeps those of its first fit, so that no upgrade changes its scores."""
-IN_FLOATS: Sections = {"encoder": {"quantize": False}}
-_EARLIER_DEFAULTS: dict[int, Sections] = {
-    1: {
-        "tiles": {"normalizer": "levelled"},
-        "words": {"damping": 16, "silhouette": True},
-        **IN_FLOATS,
-    },
-    2: IN_FLOATS,
-}
-_PRESETS: dict[str, Sections] = {
-    "lee2022": {
-        "tiles": {"mpp": 0.25, "normalizer": "reinhard"},
-        "words": {"damping": 0, "silhouette": True},
-        "encoder": {"from_segmenter": True, "quantize": False},
-        "segmenter": {"mpp": 0.25},
-        "clinical": {"slope": "two values"},
-        "prediction": {"model": "forest"},
-    },
-    "sato2021": {
-        "glomeruli": {
-            "encoder": "nasnetalarge",
-            "size": 331,
-            "normalizer": "macenko",
-            "damping": 0,
-            "clustering": "umap",
-            "trained_convolutions": 10,
-            "average_turns": False,
-            "surroundings": True,
-            "per_cluster": 10,
-            "restarts": 1,
-            "split": "image",
-            "saliency_channels": 0,
-        },
-        "patches": {"network": "autoencoder"},
-        "statistics": {"log": []},
     },
 }
 
@@ -233,8 +194,13 @@ class Settings(Conventions):
         return self.model_dump(include=_SCALE)
 
 
+def with_precision(scale: Sections) -> Sections:
+    """A scale that is silent on its encoder's precision has it in floats."""
+    return _over(scale, IN_FLOATS) if "encoder" in scale else scale
+
+
 def _with_preset(given: dict[str, Any]) -> dict[str, Any]:
-    return _over(given, _PRESETS.get(str(given.get("preset")), {}))
+    return _over(given, PRESETS.get(str(given.get("preset")), {}))
 
 
 def _over(given: dict[str, Any], defaults: Sections) -> dict[str, Any]:
@@ -271,7 +237,7 @@ def validated(given: dict[str, Any], source: str) -> Settings:
 
 def _as_of(edition: int, settings: Settings) -> Settings:
     """Like any default, these are not validated: 16.0 would have another fingerprint than 16."""
-    for name, defaults in _EARLIER_DEFAULTS.get(edition, {}).items():
+    for name, defaults in EARLIER_DEFAULTS.get(edition, {}).items():
         section = getattr(settings, name)
         unset = {
             key: value for key, value in defaults.items() if key not in section.model_fields_set

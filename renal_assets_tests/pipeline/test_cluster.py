@@ -6,17 +6,20 @@ import threading
 import time
 
 import dagster as dg
+import dask.system
 from distributed import Client, LocalCluster
 
-from renal_assets_tests.support import edit, instance_of, put_slide, renal, scores
+from renal_assets.defs import workers
+from renal_assets.pipeline.planner import Task
+from renal_assets_tests.support import edit, instance_of, opened, put_slide, renal, scores
 
 
 def kill_a_worker_mid_slide(study, client, killed):
-    workers = client.run(os.getpid)
+    pids = client.run(os.getpid)
     while not list(study.glob("results/drafts/*/tiles.zarr/c")):
         time.sleep(0.02)
     busy = [address for address, tasks in client.processing().items() if tasks]
-    os.kill(workers[busy[0]], 9)
+    os.kill(pids[busy[0]], 9)
     killed.set()
 
 
@@ -49,3 +52,20 @@ def test_several_slides_are_in_flight_at_once(toy):
     with instance_of(toy) as instance:
         runs = instance.get_run_records(dg.RunsFilter(job_name="process_slide"), limit=2)
     assert max(run.start_time for run in runs) < min(run.end_time for run in runs)
+
+
+def test_only_many_small_slides_get_a_second_process(toy, monkeypatch):
+    monkeypatch.setattr(dask.system, "CPU_COUNT", 8)
+    monkeypatch.setattr(workers, "_MANY_SLIDES", 2)
+    monkeypatch.setattr(workers, "SLIDE_IMPORTS", ())
+    for seed, name in enumerate("de"):
+        put_slide(toy / "slides" / f"{name}.tif", 8 + seed)
+    (toy / "d.fault").write_text("EIO EIO")
+    assert renal("run", toy) == 0
+    with instance_of(toy) as instance:
+        runs = instance.get_run_records(dg.RunsFilter(job_name="process_slide"), limit=2)
+    assert max(run.start_time for run in runs) < min(run.end_time for run in runs)
+    tasks = [Task(("slide_scan",), name) for name in "de"]
+    assert [workers._runs_at_once(opened(toy), some) for some in (tasks, tasks[:1])] == [2, 1]
+    os.truncate(toy / "slides" / "e.tif", 9_000_000)
+    assert workers._runs_at_once(opened(toy), tasks) == 1

@@ -6,6 +6,7 @@ import zipfile
 
 import pytest
 
+from renal_assets.results.models import ModelShelf
 from renal_assets_tests.support import edit, put_slide, renal, rows, scores
 
 SCORES = "SELECT method, feature, score, ci_low, ci_high, model_id FROM scores "
@@ -33,6 +34,8 @@ def elsewhere(fitted_study, tmp_path):
 
 def test_an_imported_model_gives_the_same_scores_and_is_never_refitted(exported, elsewhere, capsys):
     assert b"Secret" not in exported.read_bytes()
+    with ModelShelf(elsewhere).editing() as sets:
+        sets.edition = 2  # whose own encoder would be in floats
     assert renal("model", "import", elsewhere, exported) == 0
     there = rows(exported.parent, SCORES + "WHERE patient_id = 'Secret-2'")
     assert rows(elsewhere, SCORES) == there != []
@@ -45,6 +48,17 @@ def test_an_imported_model_gives_the_same_scores_and_is_never_refitted(exported,
     edit(elsewhere / "study.toml", "ingest", "tiles.size = 128\ningest")
     assert renal("run", elsewhere) == 2
     assert "[tiles] size = 64" in capsys.readouterr().err
+
+
+def test_the_precision_travels_with_the_model(study, elsewhere, capsys):
+    edit(study / "study.toml", "[words]", "[encoder]\nquantize = false\n[words]")
+    assert renal("run", study) == renal("model", "export", study, study / "floats.renal") == 0
+    assert renal("model", "import", elsewhere, study / "floats.renal") == 0
+    assert rows(elsewhere, SCORES) == rows(study, SCORES + "WHERE patient_id = 'b'") != []
+    assert rows(elsewhere, "FROM models WHERE metrics LIKE '%bits%'") == []
+    edit(elsewhere / "study.toml", "ingest", "encoder.quantize = true\ningest")
+    assert renal("run", elsewhere) == 2
+    assert "[encoder] quantize = false" in capsys.readouterr().err
 
 
 def rewritten(source, target, change):
