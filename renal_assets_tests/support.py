@@ -39,6 +39,14 @@ ONLY_TOY = (CATALOG[0], TOY, "renal_assets.methods.scores", "renal_assets.method
 TOY_SETTINGS = "[words]\nk = 4\n[ingest]\nsettle_seconds = 0\n"
 
 
+def needs_quick_training():
+    """Skips the test where training has only float32, in which it takes over two minutes."""
+    from renal_assets.networks.devices import choose_device, fast_dtype
+
+    if fast_dtype(choose_device()).itemsize > 2 and not os.environ.get("RENAL_SLOW"):
+        pytest.skip("takes minutes with no GPU and no bfloat16; set RENAL_SLOW")
+
+
 def use_catalog(study, catalog):
     """For `renal` below. A study that names none gets no report, which is slow to draw."""
     (study / "catalog.txt").write_text(" ".join(catalog))

@@ -16,6 +16,7 @@ from renal_assets_tests.support import (
     WITHOUT_REPORT,
     EventLog,
     edit,
+    needs_quick_training,
     put_annotated,
     renal,
     rows,
@@ -157,6 +158,7 @@ def test_another_level_of_a_biopsy_does_not_narrow_its_intervals(study):
 
 
 def test_the_papers_settings_on_a_small_network(study):
+    needs_quick_training()
     use_catalog(study, CATALOG)
     edit(study / "study.toml", ', "morphometry"]', ']\npreset = "sato2021"')
     edit(

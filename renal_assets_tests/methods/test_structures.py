@@ -10,6 +10,7 @@ from renal_assets_tests.support import (
     EventLog,
     edit,
     measures,
+    needs_quick_training,
     put_annotated,
     renal,
     rows,
@@ -27,6 +28,7 @@ def test_unannotated_tissue_is_not_taken_for_background(tmp_path, capsys):
 
 
 def test_six_classes_and_the_backbone_as_the_tile_encoder(tmp_path):
+    needs_quick_training()
     settings = "[segmenter]\nsteps = 56\n[tiles]\nsize = 64\nmpp = 2.0\n[words]\nk = 4\n"
     (tmp_path / "study.toml").write_text(SETTINGS + settings)
     for seed in range(3):

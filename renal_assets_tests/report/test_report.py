@@ -45,6 +45,7 @@ def demo(tmp_path_factory):
     make_demo_study(root, length_um=700, glomeruli=3)
     edit(root / "study.toml", "size = 128", "size = 64")
     edit(root / "study.toml", "size = 96", "size = 64\nsaliency_channels = 2")
+    edit(root / "study.toml", "k = 4", "k = 2")  # 72 glomeruli give four clusters no power
     edit(root / "study.toml", "sample = 500", "sample = 200")
     edit(root / "study.toml", "settle_seconds = 2", "settle_seconds = 0")
     if wheel := os.environ.get("RENAL_WHEEL"):
