@@ -1,4 +1,4 @@
-"""Time LazySlide's mask, tiles and features. Run by speed.py."""
+"""Time LazySlide's mask, tiles and features. Run by waiting.py."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""Time TIAToolbox's DeepFeatureExtractor. Run by speed.py."""
+"""Time TIAToolbox's DeepFeatureExtractor. Run by waiting.py."""
 
 import json
 import sys

@@ -1,6 +1,6 @@
-"""From a slide's file to its tiles' embeddings on a GPU, against a plain DataLoader loop.
+"""From a slide's file to its tiles' embeddings, on any GPU or else the CPU, against a plain DataLoader loop.
 
-    python benchmarks/gpu.py SLIDE [--repeats N]
+    python benchmarks/encoders.py SLIDE [--repeats N]
 
 Both sides read the same tiles at 0.5 µm/px. Ours also normalizes them, as the pipeline does.
 """
