@@ -1,4 +1,4 @@
-"""From a slide's file to its tiles' embeddings, on any GPU or else the CPU, against a plain DataLoader loop.
+"""Embedding a slide on any GPU, or else the CPU, against a plain DataLoader loop.
 
     python benchmarks/encoders.py SLIDE [--repeats N]
 
