@@ -6,8 +6,10 @@ Each weight's rounding error is made up for by those not yet rounded (GPTQ; Fran
 and what remains on average goes into the offsets.
 """
 
+import functools
 import sys
 from collections import defaultdict
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +26,13 @@ from renal_assets.imaging.tissue import find_tissue
 from renal_assets.imaging.variation import prepared_otherwise
 from renal_assets.networks import integer_resnet
 from renal_assets.networks.encoder import standardized
-from renal_assets.networks.integer_resnet import BORDER, TOP_ACTIVATION, TOP_WEIGHT, resnet18
+from renal_assets.networks.integer_resnet import (
+    BORDER,
+    STEM_DETAIL,
+    TOP_ACTIVATION,
+    TOP_WEIGHT,
+    resnet18,
+)
 from renal_assets.networks.loading import checksum, load_network
 
 NETWORK, SIDE, TILES_EACH, PLACES = "resnet18.tv_in1k", 128, 32, 20_000
@@ -60,8 +68,6 @@ def calibration_tiles(data: Path) -> torch.Tensor:
 
 def unit_name(convolution: str) -> str:
     """All that is added into a stage's shortcut shares one unit."""
-    if convolution == "conv1":
-        return "layer1"
     return convolution if convolution.endswith("conv1") else convolution.partition(".")[0]
 
 
@@ -69,27 +75,25 @@ def batch_norm_of(network: nn.Module, convolution: str) -> nn.BatchNorm2d:
     return network.get_submodule(convolution.replace("conv", "bn").replace("sample.0", "sample.1"))
 
 
-def units_of(network: nn.Module, tiles: torch.Tensor) -> dict[str, float]:
-    """What one level of each activation stands for: the size that rounds and clips least."""
-    seen = defaultdict(list)
-    hooks = [
-        layer.register_forward_hook(
-            lambda _layer, _inputs, maps, name=name: seen[
-                unit_name(name.replace("act", "conv"))
-            ].append(maps.flatten()[::7].clone())
-        )
-        for name, layer in network.named_modules()
-        if isinstance(layer, nn.ReLU) and name != "layer4.1.act2"  # which is never rounded
-    ]
-    network(standardized(network, tiles))
-    for hook in hooks:
-        hook.remove()
+def units_of(network: nn.Module, tiles: torch.Tensor) -> dict[str, torch.Tensor]:
+    """What one level stands for in each channel of each activation, as (1, channels, 1, 1)."""
+    tops = defaultdict(lambda: torch.zeros(1))
 
-    def best(values: torch.Tensor) -> float:
-        units = (values.max() * torch.linspace(0.3, 1, 8) / TOP_ACTIVATION).tolist()
-        return min(units, key=lambda u: ((values / u).round().clamp(max=255) * u - values).norm())
+    def note(name: str, _layer: nn.Module, _inputs: object, maps: torch.Tensor) -> None:
+        tops[name] = torch.maximum(tops[name], maps.amax(dim=(0, 2, 3), keepdim=True))
 
-    return {name: best(torch.cat(parts)) for name, parts in seen.items()}
+    with ExitStack() as hooks:
+        for name, layer in network.named_modules():
+            if isinstance(layer, nn.ReLU) and name != "layer4.1.act2":  # which is never rounded
+                own = functools.partial(note, unit_name(name.replace("act", "conv")))
+                hooks.enter_context(layer.register_forward_hook(own))
+        network(standardized(network, tiles))
+    # Halfway to the layer's greatest, since other tissue may stir a channel that is quiet here.
+    units = {
+        name: 0.9 * (top.clamp(min=top.max() / 8) * top.max()).sqrt() / TOP_ACTIVATION
+        for name, top in tops.items()
+    }
+    return units | {"conv1": units["layer1"] / STEM_DETAIL}
 
 
 def rounded_together(weights: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
@@ -119,14 +123,14 @@ class Both(NamedTuple):
 class Calibration:
     """Fixes each layer in turn, on what the integer layers before it give."""
 
-    def __init__(self, network: nn.Module, units: dict[str, float]) -> None:
+    def __init__(self, network: nn.Module, units: dict[str, torch.Tensor]) -> None:
         self.network, self.units, self.arrays = network, units, {}
 
     def convolved(self, maps: Both, name: str, stride: int) -> Both:
         layer, norm = self.network.get_submodule(name), batch_norm_of(self.network, name)
         exact, unit = norm(layer(maps.exact)), self.units[unit_name(name)]
-        gain = norm.weight / (norm.running_var + norm.eps).sqrt() / unit
-        wanted = (layer.weight * maps.unit.view(1, -1, 1, 1) * gain.view(-1, 1, 1, 1)).flatten(1)
+        gain = norm.weight / (norm.running_var + norm.eps).sqrt() / unit.flatten()
+        wanted = (layer.weight * maps.unit * gain.view(-1, 1, 1, 1)).flatten(1)
         # A channel that training switched off has weights of almost nothing.
         mantissa, exponent = (wanted.abs().amax(dim=1) / TOP_WEIGHT).clamp(min=2**-14).frexp()
         scale = torch.ldexp((16 * mantissa).ceil() / 16, exponent)
@@ -135,20 +139,23 @@ class Calibration:
         whole = rounded_together(wanted / scale[:, None], inputs.transpose(1, 2).flatten(0, 1))
         whole = whole.view_as(layer.weight)
         sums = functional.conv2d(maps.levels, whole, None, stride, layer.padding)
-        offset = (exact.mean(dim=(0, 2, 3)) / unit / scale - sums.mean(dim=(0, 2, 3))).round()
-        step = torch.nan_to_num(scale / gain / maps.unit.mean(), posinf=1e30, neginf=-1e30).numpy()
-        nearest = integer_resnet.nearest_levels(layer.weight.numpy(), step)
-        own = {"step": step, "nudge": whole.numpy().astype(np.int8) - nearest}
+        offset = ((exact / unit).mean(dim=(0, 2, 3)) / scale - sums.mean(dim=(0, 2, 3))).round()
+        own = {"gain": (gain / scale).numpy(), "unit": maps.unit.numpy()}
+        nearest = integer_resnet.nearest_levels(layer.weight.numpy(), **own)
+        own["nudge"] = whole.numpy().astype(np.int8) - nearest
         own |= {"offset": offset.int().numpy(), "scale": scale.numpy()}
         self.arrays |= {f"{name}.{part}": array for part, array in own.items()}
         levels = (sums + offset[:, None, None]) * scale[:, None, None]
-        return Both(exact, levels, torch.tensor(unit))
+        return Both(exact, levels, unit)
 
     def added(self, first: Both, second: Both) -> Both:
         return Both(first.exact + second.exact, first.levels + second.levels, first.unit)
 
-    def rounded(self, maps: Both) -> Both:
-        return Both(maps.exact.relu(), maps.levels.clamp(0, TOP_ACTIVATION).round(), maps.unit)
+    def coarsened(self, maps: Both) -> Both:
+        return Both(maps.exact, maps.levels / STEM_DETAIL, self.units["layer1"])
+
+    def rounded(self, maps: Both, top: int = TOP_ACTIVATION) -> Both:
+        return Both(maps.exact.relu(), maps.levels.clamp(0, top).round(), maps.unit)
 
     def pooled(self, maps: Both) -> Both:
         return Both(*(functional.max_pool2d(one, 3, 2, 1) for one in maps[:2]), maps.unit)
@@ -157,11 +164,11 @@ class Calibration:
 def main(data: Path) -> None:
     network, tiles = load_network(NETWORK), calibration_tiles(data)
     calibration = Calibration(network, units_of(network, tiles))
-    pixel = 1 / (255 * torch.tensor(network.pretrained_cfg["std"]))
+    pixel = 1 / (255 * torch.tensor(network.pretrained_cfg["std"]).view(1, 3, 1, 1))
     centred = tiles - torch.tensor(BORDER).view(1, 3, 1, 1)
     last = resnet18(Both(standardized(network, tiles), centred, pixel), calibration)
     path = Path(integer_resnet.__file__).with_name(integer_resnet.CALIBRATION)
-    extra = {"unit": last.unit.view(1).numpy(), "checksum": checksum(network)}
+    extra = {"unit": last.unit.flatten().numpy(), "checksum": checksum(network)}
     np.savez_compressed(path, **calibration.arrays, **extra)
 
 

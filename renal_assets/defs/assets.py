@@ -101,6 +101,7 @@ def cohort_asset(step: CohortStep) -> dg.AssetsDefinition:
         name=step.name,
         specs=[asset_spec(step, skippable=False)],
         check_specs=[check_spec(check, step.name) for check in step.checks],
+        op_tags={"dagster/priority": -step.runs_last},
         retry_policy=RETRIES,
     )
     def compute(study: StudyResource) -> Events:

@@ -21,6 +21,8 @@ CALIBRATION = "resnet18_calibration.npz"
 BORDER = (124, 116, 104)
 """ImageNet's mean colour, which is what the network's padding stands for."""
 TOP_ACTIVATION, TOP_WEIGHT = 255, 63
+STEM_DETAIL, TOP_STEM = 4, 1023
+"""Rounding does most harm after the first layer, so its levels are that much finer."""
 
 
 class Arithmetic(Protocol[Maps]):
@@ -28,18 +30,21 @@ class Arithmetic(Protocol[Maps]):
 
     def convolved(self, maps: Maps, name: str, stride: int) -> Maps: ...
     def added(self, first: Maps, second: Maps) -> Maps: ...
-    def rounded(self, maps: Maps) -> Maps: ...
+    def rounded(self, maps: Maps, top: int = TOP_ACTIVATION) -> Maps: ...
     def pooled(self, maps: Maps) -> Maps: ...
+    def coarsened(self, maps: Maps) -> Maps: ...
 
 
 def resnet18(maps: Maps, do: Arithmetic[Maps]) -> Maps:
     """From pixels less `BORDER` to the last feature map, before its ReLU."""
-    maps = do.pooled(do.rounded(do.convolved(maps, "conv1", 2)))
+    maps = do.rounded(do.pooled(do.convolved(maps, "conv1", 2)), TOP_STEM)
     for stage, place in np.ndindex(4, 2):
         block, stride = f"layer{stage + 1}.{place}", 2 if stage and not place else 1
         maps = do.rounded(maps) if stage or place else maps
+        shortcut = maps if stage or place else do.coarsened(maps)
+        if stride == 2:
+            shortcut = do.convolved(maps, f"{block}.downsample.0", stride)
         inner = do.rounded(do.convolved(maps, f"{block}.conv1", stride))
-        shortcut = do.convolved(maps, f"{block}.downsample.0", 2) if stride == 2 else maps
         maps = do.added(do.convolved(inner, f"{block}.conv2", 1), shortcut)
     return maps
 
@@ -68,8 +73,11 @@ class IntegerResNet(nn.Module):
     def added(self, first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
         return first + second
 
-    def rounded(self, maps: torch.Tensor) -> torch.Tensor:
-        return maps.clamp_(0, TOP_ACTIVATION).round_()
+    def coarsened(self, maps: torch.Tensor) -> torch.Tensor:
+        return maps / STEM_DETAIL
+
+    def rounded(self, maps: torch.Tensor, top: int = TOP_ACTIVATION) -> torch.Tensor:
+        return maps.clamp_(0, top).round_()
 
     def pooled(self, maps: torch.Tensor) -> torch.Tensor:
         return functional.max_pool2d(maps, 3, 2, 1)
@@ -100,17 +108,24 @@ class OpenVinoResNet:
     def added(self, first: Any, second: Any) -> Any:
         return self._ops.add(first, second)
 
-    def rounded(self, maps: Any) -> Any:
-        limits = np.float32(0), np.float32(TOP_ACTIVATION)
+    def coarsened(self, maps: Any) -> Any:
+        return self._ops.multiply(maps, np.float32(1 / STEM_DETAIL))
+
+    def rounded(self, maps: Any, top: int = TOP_ACTIVATION) -> Any:
+        if top > TOP_ACTIVATION:  # too many levels for a byte, so they are convolved as floats
+            return self._ops.round(self._ops.clamp(maps, 0, top), "half_to_even")
+        limits = np.float32(0), np.float32(top)
         return self._ops.fake_quantize(self._ops.relu(maps), *limits, *limits, 256)
 
     def pooled(self, maps: Any) -> Any:
         return self._ops.max_pool(maps, [2, 2], [1, 1], [1, 1], [1, 1], [3, 3]).output(0)
 
 
-def nearest_levels(weight: NDArray[np.float32], step: NDArray[np.float32]) -> NDArray[np.int8]:
-    """A convolution's weights in whole steps, of which each output channel has its own."""
-    return np.asarray(np.rint(weight / step[:, None, None, None]).astype(np.int8))
+def nearest_levels(
+    weight: NDArray[Any], gain: NDArray[Any], unit: NDArray[Any]
+) -> NDArray[np.int8]:
+    """A convolution's weights, for each output channel's `gain` and each input channel's `unit`."""
+    return np.asarray(np.rint(weight * gain.reshape(-1, 1, 1, 1) * unit).astype(np.int8))
 
 
 def shipped_arrays(network: nn.Module, checksum: str) -> dict[str, NDArray[Any]]:
@@ -122,8 +137,8 @@ def shipped_arrays(network: nn.Module, checksum: str) -> dict[str, NDArray[Any]]
         if stored["checksum"].item() != checksum:
             return {}
         arrays = {name: stored[name] for name in stored if name != "checksum"}
-    for name in [name.removesuffix(".step") for name in arrays if name.endswith(".step")]:
+    for name in [name.removesuffix(".gain") for name in arrays if name.endswith(".gain")]:
         weight = network.get_parameter(f"{name}.weight").detach().numpy()
-        nearest = nearest_levels(weight, arrays.pop(f"{name}.step"))
+        nearest = nearest_levels(weight, arrays.pop(f"{name}.gain"), arrays.pop(f"{name}.unit"))
         arrays[f"{name}.weight"] = nearest + arrays.pop(f"{name}.nudge")
     return arrays

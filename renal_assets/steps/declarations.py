@@ -158,6 +158,7 @@ class CohortStep(Asset):
         output: A file that it keeps in results/, outside its own folder. It is then run whenever
             it is due, even for inputs that it has seen before.
         planned_late: Planned only once its inputs are published, as they often turn out the same.
+        runs_last: It is slow, and lets every step that does not need it go first.
     """
 
     run: Callable[[StudyState, Path], Receipt]
@@ -168,6 +169,7 @@ class CohortStep(Asset):
     swaps_snapshot: bool = False
     output: str | None = None
     planned_late: bool = False
+    runs_last: bool = False
 
 
 Step = SlideStep | ModelStep | CohortStep

@@ -93,7 +93,7 @@ def test_the_asset_graph(fitted_toy):
         "word_neighbours[s]": {"tile_words"},
         "batch_effects": {"patient_scores", "clinical_data"},
         "slide_view[s]": {"slide_scan"},
-        "report": {"association_tables", "slide_view"},
+        "report": {"association_tables", "cluster_examples", "slide_view"},
         "clinical_data": {"slide_inventory"},
         "analysis_cohort": {"patient_scores", "clinical_data", "slide_quality"},
         "slide_quality[s]": {"slide_scan", "segmentation", "structures", "cortex", "tile_words"}
@@ -110,8 +110,7 @@ def test_the_asset_graph(fitted_toy):
         "clinical_associations": {"analysis_cohort", "batch_effects", "score_tables"},
         "outcome_predictions": {"analysis_cohort", "score_tables"},
         "cluster_ratings": {"slide_inventory"},
-        "association_tables": {"clinical_associations", "outcome_predictions", "cluster_examples"}
-        | {"cluster_ratings"},
+        "association_tables": {"clinical_associations", "outcome_predictions", "cluster_ratings"},
     }
     assert all(spec.description for spec in specs)
 

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import dagster as dg
 import numpy as np
 import pytest
 import shapely
@@ -16,6 +17,7 @@ from renal_assets_tests.support import (
     WITHOUT_REPORT,
     EventLog,
     edit,
+    instance_of,
     needs_quick_training,
     put_annotated,
     renal,
@@ -100,6 +102,15 @@ def test_the_clusters_find_sclerosis_and_the_scores_are_means(fitted):
     assert "autoencoder" not in (fitted / "results/report/index.html").read_text()
     examples = rows(fitted, "SELECT picture FROM cluster_examples WHERE method = 'glomeruli'")
     assert [Image.open(fitted / path).size for (path,) in examples] == [(5 * 64, 64)] * 10
+
+
+def test_the_statistics_are_published_before_the_saliency_is_begun(fitted):
+    with instance_of(fitted) as instance:
+        times = [
+            instance.fetch_materializations(dg.AssetKey(name), limit=1).records[0].storage_id
+            for name in ("association_tables", "cluster_examples", "report")
+        ]
+    assert times == sorted(times)
 
 
 def test_turned_crops_score_the_same_and_need_no_fit(study):

@@ -136,10 +136,10 @@ CLINICAL_ASSOCIATIONS = CohortStep(
 
 ASSOCIATION_TABLES = CohortStep(
     name="association_tables",
-    description="results/renal.duckdb, swapped in again with the statistics and examples.",
+    description="results/renal.duckdb, swapped in again with the statistics.",
     group="statistics",
-    needs=("clinical_associations", "outcome_predictions", "cluster_examples", "cluster_ratings"),
-    optional=("cluster_examples", "cluster_ratings"),
+    needs=("clinical_associations", "outcome_predictions", "cluster_ratings"),
+    optional=("cluster_ratings",),
     run=lambda _state, _folder: Receipt(),
     swaps_snapshot=True,
 )

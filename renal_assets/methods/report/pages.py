@@ -18,7 +18,7 @@ from renal_assets.steps.step_list import StepList
 
 
 def write_report(steps: StepList, state: StudyState, folder: Path) -> Receipt:
-    if {"score_tables", "association_tables"} & set(state.due):
+    if {"score_tables", "association_tables", "cluster_examples"} & set(state.due):
         raise NotReadyError("The report waits for the tables.")
     notices = [*state.inventory.notices, *model_notices(steps, state)]
     pages = build_report(state.study, published_of(steps, state), notices, folder)

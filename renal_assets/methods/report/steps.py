@@ -49,7 +49,9 @@ CLUSTER_EXAMPLES = CohortStep(
     ],
     run=examples.explain_clusters,
     tables=(EXAMPLES,),
+    swaps_snapshot=True,
     planned_late=True,
+    runs_last=True,
 )
 
 CLUSTER_RATINGS = CohortStep(
@@ -69,7 +71,7 @@ def _report(steps: StepList) -> CohortStep:
         name="report",
         description="results/report/index.html: findings, figures, and a viewer for each biopsy.",
         group="report",
-        needs=("association_tables", "slide_view"),
+        needs=("association_tables", "cluster_examples", "slide_view"),
         settings=lambda study: study.settings.model_dump(exclude={"ingest", "compute"}),
         reads=lambda state: (
             state.fingerprints["score_tables"],
