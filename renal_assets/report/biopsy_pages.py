@@ -23,11 +23,11 @@ from renal_assets.report.sources import (
     grouped,
 )
 from renal_assets.results.fingerprints import fingerprint
-from renal_assets.results.layout import OUTLINES, THUMBNAIL
+from renal_assets.results.layout import OUTLINES, SMALL_CROP_SIDE, SMALL_CROPS, THUMBNAIL
 from renal_assets.results.store import Store
 from renal_assets.results.tile_store import open_tiles
 
-_CROP_SIDE, _MAX_CROPS, _POINT_UM = 160, 500, 60
+_MAX_CROPS, _POINT_UM = 500, 60
 _SHOWN_OF_CROPS = ("crop_index", "glomerulus_id", "cluster", "x", "y", "structure", "confidence")
 _COMPARTMENTS = {
     name: "#" + bytes(classes.COLOURS[name]).hex()
@@ -52,7 +52,7 @@ def place_href(sources: Sources, row: Row) -> str:
 def write_biopsy_pages(site: Site, sources: Sources, shared: Row) -> dict[str, Row]:
     """Gives each slide's row, with the paths of its files."""
     views = [_view_tiles(site, sources.results[name]) for name in sources.slides]
-    with ThreadPoolExecutor(2) as pool:  # one decodes pictures while the other runs Python
+    with ThreadPoolExecutor(2) as pool:  # one runs Python while the other waits for files or SQL
         files = pool.map(functools.partial(_slide_files, site, sources), sources.slides, views)
         slides = {name: row | next(files) for name, row in sources.slides.items()}
     scores = grouped(
@@ -104,11 +104,9 @@ def _slide_files(site: Site, sources: Sources, slide_id: str, view: str | None) 
         glomeruli = sources.rows("FROM glomeruli WHERE slide_id = ? ORDER BY crop_index", slide_id)
         crops = []
         if "glomerulus_crops" in slide.receipts:
-            store = open_tiles(slide.result("glomerulus_crops"))
-            step, shown = store.shards[0], glomeruli[:_MAX_CROPS]
-            pictures = (crop for at in range(0, len(shown), step) for crop in store[at : at + step])
-            for index, (row, picture) in enumerate(zip(shown, pictures, strict=False)):
-                save_picture(path / f"{index}.jpg", thumbnail(picture, _CROP_SIDE))
+            shown = glomeruli[:_MAX_CROPS]
+            _copy_crops(slide.result("glomerulus_crops"), len(shown), path)
+            for row in shown:
                 side = 1.3 * row["area_um2"] ** 0.5 if row["area_um2"] else 240
                 size = side / (sources.slides[slide_id]["mpp"] or 1)
                 crops.append({name: row[name] for name in _SHOWN_OF_CROPS} | {"size": size})
@@ -139,6 +137,16 @@ def _slide_files(site: Site, sources: Sources, slide_id: str, view: str | None) 
         "thumbnail": f"{folder}/thumbnail.jpg" if (made / "thumbnail.jpg").exists() else None,
         "crops": dict(grouped(json.loads((made / "crops.json").read_bytes()), "cluster")),
     }
+
+
+def _copy_crops(result: Path, count: int, folder: Path) -> None:
+    """Crops that an earlier release cut have no small pictures beside them."""
+    store = None if (result / SMALL_CROPS).is_dir() else open_tiles(result)
+    for index in range(count):
+        if store is None:
+            shutil.copyfile(result / SMALL_CROPS / f"{index}.jpg", folder / f"{index}.jpg")
+        else:
+            save_picture(folder / f"{index}.jpg", thumbnail(store[index], SMALL_CROP_SIDE))
 
 
 def _viewer_data(sources: Sources, slide_id: str, tiles: list[Row], glomeruli: list[Row]) -> Row:

@@ -15,3 +15,5 @@ LOG_PROBABILITIES = "log_probabilities.npy"
 ALL_STAINS = "all"
 GRADES_METHOD = "mest_c"
 EXCLUDED_FOR = "The slide is excluded: "
+SMALL_CROPS, SMALL_CROP_SIDE = "small", 160
+"""A folder of a JPEG for each glomerulus, named by its index."""

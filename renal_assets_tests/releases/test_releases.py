@@ -6,8 +6,10 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 import renal_assets as ra
+from renal_assets.report.biopsy_pages import _copy_crops
 from renal_assets.results.models import FORMAT
 from renal_assets_tests.releases.freeze import MADE_AGAIN, split_header
 from renal_assets_tests.support import (
@@ -116,3 +118,10 @@ def test_format_1_is_told_of_its_detector_until_it_moves_on(tmp_path, capsys):
     assert measures(tmp_path, "new")["cortex_area"] == pytest.approx(0.7 * 0.4, rel=0.1)
     assert tells("model", "use", tmp_path, earlier)
     assert rows(tmp_path, SCORES) == before
+
+
+def test_the_report_shows_the_crops_of_an_earlier_release(tmp_path):
+    unpack(2, tmp_path)
+    stored = next(tmp_path.glob("results/steps/glomerulus_crops/*"))
+    _copy_crops(stored, 2, tmp_path)
+    assert [Image.open(tmp_path / f"{index}.jpg").size for index in (0, 1)] == [(160, 160)] * 2

@@ -17,7 +17,7 @@ from renal_assets.methods.common.pixels import map_blocks, shared_slide
 from renal_assets.methods.slides.colours import Normalizer, normalizer_for
 from renal_assets.methods.slides.outputs import Scan
 from renal_assets.methods.structures.outputs import GLOMERULI
-from renal_assets.results.layout import BEFORE_AND_AFTER
+from renal_assets.results.layout import BEFORE_AND_AFTER, SMALL_CROP_SIDE, SMALL_CROPS
 from renal_assets.results.store import Receipt
 from renal_assets.results.tile_store import create_tiles, open_tiles, store_tiles
 from renal_assets.steps.inventory import crop_paths
@@ -44,6 +44,8 @@ def _cut_block(
 ) -> NDArray[np.float64]:
     block = all_resized((trimmed(normalizer.transform(read(one))) for one in sources), CROP)
     store_tiles(folder, start, block)
+    for index, crop in enumerate(block, start):
+        save_picture(folder / SMALL_CROPS / f"{index}.jpg", resized(crop, SMALL_CROP_SIDE))
     return np.array([white_share(patches(crop)) for crop in block])
 
 
@@ -60,6 +62,7 @@ def cut_crops(slide: SlideState, folders: Mapping[str, Path]) -> dict[str, Recei
         sources = np.array([square_about(outline, mpp, point_um) for outline in outlines])
         read = functools.partial(_read_box, slide.file)
     create_tiles(folder, len(sources), CROP, _BLOCK, None)
+    (folder / SMALL_CROPS).mkdir()
     normalizer = normalizer_for(slide, settings.glomeruli.normalizer)
     cut = functools.partial(_cut_block, folder, read, normalizer)
     np.save(folder / _WHITE, map_blocks(cut, sources, _BLOCK, settings.compute.scheduler))
