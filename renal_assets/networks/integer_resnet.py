@@ -1,8 +1,8 @@
 """ResNet-18 in whole numbers, so that it is quick and every machine finds the same features.
 
-Activations have 8 bits and weights 7, since a processor without VNNI overflows on 8. Each layer
-gives `(convolution + offset) * scale`, with a whole offset and a scale of four significant bits.
-All of that is exact in float32, and so in any order of adding.
+Most activations have 8 bits. Weights have 7, since a processor without VNNI overflows on 8. Each
+layer gives `(convolution + offset) * scale`, with a whole offset and a scale of four significant
+bits. All of that is exact in float32, and so in any order of adding.
 """
 
 from collections.abc import Mapping

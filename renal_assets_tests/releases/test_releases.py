@@ -5,12 +5,14 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
-from PIL import Image
 
 import renal_assets as ra
+from renal_assets.imaging.pictures import load_picture
 from renal_assets.report.biopsy_pages import _copy_crops
 from renal_assets.results.models import FORMAT
+from renal_assets.results.tile_store import create_tiles, store_tiles
 from renal_assets_tests.releases.freeze import MADE_AGAIN, split_header
 from renal_assets_tests.support import (
     ALL_TISSUE,
@@ -121,7 +123,11 @@ def test_format_1_is_told_of_its_detector_until_it_moves_on(tmp_path, capsys):
 
 
 def test_the_report_shows_the_crops_of_an_earlier_release(tmp_path):
-    unpack(2, tmp_path)
-    stored = next(tmp_path.glob("results/steps/glomerulus_crops/*"))
-    _copy_crops(stored, 2, tmp_path)
-    assert [Image.open(tmp_path / f"{index}.jpg").size for index in (0, 1)] == [(160, 160)] * 2
+    """Those have no small pictures. The archives hold no crops, so here is such a store."""
+    create_tiles(tmp_path, 2, 384, 8, None)
+    store_tiles(
+        tmp_path, 0, np.stack([np.full((384, 384, 3), grey, np.uint8) for grey in (40, 200)])
+    )
+    _copy_crops(tmp_path, 2, tmp_path)
+    shown = [load_picture(tmp_path / f"{index}.jpg") for index in (0, 1)]
+    assert [(len(picture), picture.mean()) for picture in shown] == [(160, 40), (160, 200)]
