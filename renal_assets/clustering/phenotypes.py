@@ -19,6 +19,7 @@ from renal_assets.clustering.stability import best_kmeans, stability
 _LOG = logging.getLogger(__name__)
 MAX_CLUSTERS, _ALWAYS_ALLOWED = 20, 6
 DIRECTIONS = 8
+_SEARCHED_POINTS, _MAX_SEARCHES = 2000, 4
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,11 @@ def by_direction(
 ) -> NDArray[np.intp]:
     """Labels of all (n, dimensions), by k-means on the directions from the mean of `fitted`."""
     unit = directions(points, points[fitted].mean(axis=0))
-    return np.asarray(best_kmeans(unit[fitted], k, random_state).predict(unit), np.intp)
+    # Few points have many partitions that nearly tie, and searching them again costs little.
+    searches = int(np.clip(_SEARCHED_POINTS // len(fitted), 1, _MAX_SEARCHES))
+    seeds = np.random.default_rng(random_state).integers(2**31, size=searches - 1).tolist()
+    fits = (best_kmeans(unit[fitted], k, seed) for seed in (random_state, *seeds))
+    return np.asarray(min(fits, key=lambda fit: fit.inertia_).predict(unit), np.intp)
 
 
 def steady_clusters(

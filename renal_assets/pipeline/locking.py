@@ -1,7 +1,6 @@
 """Freeze an analysis, and later find what differs from it."""
 
 import shutil
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from renal_assets.errors import StudyError
 from renal_assets.pipeline.catalog import steps_of
 from renal_assets.pipeline.differences import cell_differences, differences, table_differences
 from renal_assets.pipeline.planner import settled_study
+from renal_assets.results.files import appearing_whole
 from renal_assets.results.fingerprints import file_digest
 from renal_assets.results.history import History
 from renal_assets.results.locks import MANIFEST, Lock, LockShelf
@@ -54,9 +54,7 @@ def lock_analysis(study: Study, name: str) -> Lock:
     with Store(study.root).lock("run"):
         folder, state = require_free(study, name), settled_study(study)
         lock = _describe(state, name)
-        folder.parent.mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
-            (draft := Path(scratch, "lock")).mkdir()
+        with appearing_whole(folder) as draft:
             for part in ("inputs", "tables"):
                 (draft / part).mkdir()
             for path in (study.root / "study.toml", *(find_sheet(study.root, s) for s in _SHEETS)):
@@ -69,7 +67,6 @@ def lock_analysis(study: Study, name: str) -> Lock:
             (draft / MANIFEST).write_text(lock.model_dump_json(indent=1), encoding="utf-8")
             if settled_study(study).fingerprints != state.fingerprints:
                 raise StudyError("The study changed while it was being locked. Lock it again.")
-            draft.rename(folder)
     return lock
 
 

@@ -4,7 +4,10 @@ import io
 import os
 import shutil
 import stat
+import tempfile
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -35,6 +38,16 @@ def write_atomically(
     finally:
         if draft.exists():
             remove_file(draft)
+
+
+@contextmanager
+def appearing_whole(folder: Path) -> Iterator[Path]:
+    """An empty folder beside `folder`, which takes its name unless an error is raised."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
+        (draft := Path(scratch, "draft")).mkdir()
+        yield draft
+        draft.rename(folder)
 
 
 def write_record(path: Path, record: BaseModel) -> None:

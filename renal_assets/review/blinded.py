@@ -1,6 +1,5 @@
 """A rater labels random images of each cluster, and is told nothing of them."""
 
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from renal_assets.imaging.pictures import save_picture, thumbnail
 from renal_assets.methods.glomeruli.crops import open_crops
 from renal_assets.methods.words.tiles import read_tiles
 from renal_assets.pipeline.resolve import resolve_slide
-from renal_assets.results.files import lock_at, read_irreplaceable
+from renal_assets.results.files import appearing_whole, lock_at, read_irreplaceable
 from renal_assets.results.fingerprints import fingerprint
 from renal_assets.results.layout import CLUSTERED
 from renal_assets.results.query import records
@@ -113,9 +112,7 @@ class BlindedReview:
             labels=labels,
             images=[DrawnImage(**row) for row in rows],
         )
-        self._folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".", dir=self._folder.parent) as scratch:
-            (draft := Path(scratch, "draw")).mkdir()
+        with appearing_whole(self._folder) as draft:
             slides = {
                 name: resolve_slide(self._study, name) for name in {row["slide_id"] for row in rows}
             }
@@ -132,4 +129,3 @@ class BlindedReview:
                 )
                 save_picture(draft / f"{number}.jpg", thumbnail(image, _SIDE))
             (draft / DRAW).write_text(draw.model_dump_json(), encoding="utf-8")
-            draft.rename(self._folder)
