@@ -24,8 +24,6 @@ from renal_assets.errors import NotReadyError, StudyError
 from renal_assets.pipeline.planner import Task
 from renal_assets.results.ledger import read_ledger
 from renal_assets.results.store import Store
-from renal_assets.steps.inventory import published_inventory
-from renal_assets.study.discovery import parts_of
 from renal_assets.study.folder import Study
 
 SLIDE_IMPORTS = (
@@ -37,14 +35,13 @@ SLOW_IMPORTS = (
     *("renal_assets.methods.clinical.predictions", "renal_assets.methods.clinical.associations"),
     *("renal_assets.methods.report.pages", "matplotlib.figure"),
 )
-_SMALL_BYTES, _MANY_SLIDES = 8_000_000, 16
-_IDLE_SECONDS, _EXTRA_SECONDS, _WATCH_SECONDS = 300, 3, 2
+_IDLE_SECONDS, _WATCH_SECONDS = 300, 2
+_IN_FLIGHT_ON_A_CLUSTER = 4
 _idle: list["_Worker"] = []
 
 
 class _Worker:
-    def __init__(self, *imports: str, is_extra: bool = False) -> None:
-        self._is_extra = is_extra
+    def __init__(self, *imports: str) -> None:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "renal_assets.defs.launcher", *imports],
@@ -56,20 +53,16 @@ class _Worker:
         )
 
     @classmethod
-    def take(cls, is_extra: bool) -> "_Worker":
-        """An extra one helps with small slides, and soon leaves its memory to the fits."""
-        with suppress(ValueError):
-            _idle.remove(worker := min(_idle[::-1], key=lambda worker: worker._is_extra))
-            worker._timer.cancel()
+    def take(cls) -> "_Worker":
+        with suppress(IndexError):
+            (worker := _idle.pop())._timer.cancel()
             if worker._process.poll() is None:
                 return worker
-        return cls(*SLIDE_IMPORTS * is_extra, is_extra=is_extra)
+        return cls()
 
     def rest(self) -> None:
         """Keep its networks loaded for a while, in case there is more to do."""
-        self._timer = threading.Timer(
-            _EXTRA_SECONDS if self._is_extra else _IDLE_SECONDS, self.retire
-        )
+        self._timer = threading.Timer(_IDLE_SECONDS, self.retire)
         self._timer.daemon = True
         _idle.append(self)
         self._timer.start()
@@ -122,13 +115,14 @@ def launch(
     Args:
         since: When this series of runs began. A worker opens the study once for each series.
     """
-    waiting, busy, at_once = deque(tasks), dict[_Worker, Task](), _runs_at_once(study, tasks)
+    compute, waiting, busy = study.settings.compute, deque(tasks), dict[_Worker, Task]()
+    usual = _IN_FLIGHT_ON_A_CLUSTER if compute.scheduler else 1
+    at_once = (compute.slides_in_flight or usual) if tasks[0].slide_id else 1
     events, watchdog = queue.SimpleQueue[tuple[_Worker, Any]](), Watchdog(study)
     try:
         while waiting or busy:
             while waiting and len(busy) < at_once:
-                is_extra = bool(busy) and not study.settings.compute.scheduler
-                busy[worker := _Worker.take(is_extra)] = task = waiting.popleft()
+                busy[worker := _Worker.take()] = task = waiting.popleft()
                 order = (study.root, study.catalog, since), task
                 threading.Thread(target=worker.relay, args=(order, events), daemon=True).start()
             try:
@@ -148,22 +142,6 @@ def launch(
     finally:
         for worker in busy:
             worker.kill()  # a study survives a kill at any moment
-
-
-def _runs_at_once(study: Study, tasks: Sequence[Task]) -> int:
-    """A small slide's run is mostly Python on one core, and takes little memory."""
-    compute, inventory = study.settings.compute, published_inventory(study)
-    if compute.scheduler and tasks[0].slide_id:
-        return compute.slides_in_flight
-    if len(tasks) < _MANY_SLIDES or not inventory:
-        return 1
-    from dask.system import CPU_COUNT
-
-    with suppress(OSError, KeyError):
-        paths = (study.root / inventory.slides[task.slide_id or ""].path for task in tasks)
-        if all(sum(part.stat().st_size for part in parts_of(p)) < _SMALL_BYTES for p in paths):
-            return min(2, int(CPU_COUNT), compute.slides_in_flight)
-    return 1
 
 
 def _after_death(study: Study, task: Task, cause: str) -> NotReadyError | StudyError:

@@ -154,7 +154,9 @@ class Compute(Section):
         "auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$", description="auto, cpu, mps or cuda[:N]"
     )
     scheduler: str = Field("", description="a Dask scheduler's address; empty uses local threads")
-    slides_in_flight: int = Field(4, ge=1, le=64, description="most that `renal run` does at once")
+    slides_in_flight: int | None = Field(
+        None, ge=1, le=64, description="that `renal run` does at once; unset, 1, or 4 on a cluster"
+    )
     hung_minutes: float | None = Field(
         None, gt=0, description="idle so long, a run is ended; unset, 5, or a day on a cluster"
     )

@@ -19,6 +19,7 @@ _EXAMPLES = {
     "preset": '"lee2022"',
     "classes": '{ G = "glomerulus", Fold = "ignore" }',
     "k": "9",
+    "slides_in_flight": "2",
     "hung_minutes": "30",
     "mpp": "2.0",
     "size": "224",

@@ -6,12 +6,10 @@ import threading
 import time
 
 import dagster as dg
-import dask.system
+import pytest
 from distributed import Client, LocalCluster
 
-from renal_assets.defs import workers
-from renal_assets.pipeline.planner import Task
-from renal_assets_tests.support import edit, instance_of, opened, put_slide, renal, scores
+from renal_assets_tests.support import edit, instance_of, put_slide, renal, scores
 
 
 def kill_a_worker_mid_slide(study, client, killed):
@@ -42,29 +40,14 @@ def test_a_cluster_gives_the_same_scores_though_a_worker_is_killed(study):
     assert scores(study) == before
 
 
-def new_slides_overlap(toy):
-    """Whether two runs were under way at once. The first slide waits out two retries."""
+@pytest.mark.parametrize("setting", ["scheduler = 'tcp://127.0.0.1:1'", "slides_in_flight = 2"])
+def test_several_slides_are_in_flight_at_once(setting, toy):
+    """The toy method gives the scheduler no work. The first slide waits out two retries."""
+    edit(toy / "study.toml", "[words]", f"[compute]\n{setting}\n[words]")
     for seed, name in enumerate("de"):
         put_slide(toy / "slides" / f"{name}.tif", 8 + seed)
     (toy / "d.fault").write_text("EIO EIO")
     assert renal("run", toy) == 0
     with instance_of(toy) as instance:
         runs = instance.get_run_records(dg.RunsFilter(job_name="process_slide"), limit=2)
-    return max(run.start_time for run in runs) < min(run.end_time for run in runs)
-
-
-def test_several_slides_are_in_flight_at_once(toy):
-    """The toy method gives the scheduler no work."""
-    edit(toy / "study.toml", "[words]", "[compute]\nscheduler = 'tcp://127.0.0.1:1'\n[words]")
-    assert new_slides_overlap(toy)
-
-
-def test_only_many_small_slides_get_a_second_process(toy, monkeypatch):
-    monkeypatch.setattr(dask.system, "CPU_COUNT", 8)
-    monkeypatch.setattr(workers, "_MANY_SLIDES", 2)
-    monkeypatch.setattr(workers, "SLIDE_IMPORTS", ())
-    assert new_slides_overlap(toy)
-    tasks = [Task(("slide_scan",), name) for name in "de"]
-    assert [workers._runs_at_once(opened(toy), some) for some in (tasks, tasks[:1])] == [2, 1]
-    os.truncate(toy / "slides" / "e.tif", 9_000_000)
-    assert workers._runs_at_once(opened(toy), tasks) == 1
+    assert max(run.start_time for run in runs) < min(run.end_time for run in runs)
