@@ -31,10 +31,10 @@ from driving import (
 )
 from paper_slide import write_paper_slide
 
-from renal_assets.defs.build import build_definitions
 from renal_assets.defs.ingestion import launch_due_runs
 from renal_assets.defs.instance import open_instance
 from renal_assets.defs.launcher import Launcher
+from renal_assets.defs.resources import StudyResource
 from renal_assets.demo.biopsy import draw_biopsy, write_slide
 from renal_assets.demo.study import make_demo_study
 from renal_assets.methods.words import dictionary as dictionaries
@@ -113,14 +113,16 @@ def many(work: Path, _section: Path) -> None:
     print("Idle")
     for arguments in (["run", root], ["status", root], ["sql", root, "FROM models"], ["--help"]):
         timed(*arguments)
-    resources = build_definitions(Study.open(root)).resources
+    study = StudyResource(root=str(root))
     with (
         open_instance(Store(root)) as instance,
-        dg.build_sensor_context(instance, resources=resources) as context,
+        dg.build_sensor_context(instance) as context,
     ):
         for _ in range(2):
             start = time.perf_counter()
-            print(f"  sensor: {launch_due_runs(context)}, {time.perf_counter() - start:.1f} s")
+            print(
+                f"  sensor: {launch_due_runs(context, study)}, {time.perf_counter() - start:.1f} s"
+            )
     print("One more small slide, until its scores are in SQL")
     write_slide(
         work / "small.tif",
