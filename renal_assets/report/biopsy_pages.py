@@ -3,9 +3,12 @@
 import functools
 import json
 import shutil
+from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pyarrow as pa
 import shapely
 
 from renal_assets.features import numbers_in
@@ -55,12 +58,10 @@ def write_biopsy_pages(site: Site, sources: Sources, shared: Row) -> dict[str, R
     with ThreadPoolExecutor(2) as pool:  # one runs Python while the other waits for files or SQL
         files = pool.map(functools.partial(_slide_files, site, sources), sources.slides, views)
         slides = {name: row | next(files) for name, row in sources.slides.items()}
-    scores = grouped(
-        sorted(sources.rows("FROM scores"), key=sources.in_method_order), "patient_id", "biopsy_id"
-    )
+    scores_of = _scores_by_biopsy(sources)
     pieces = grouped(sources.rows("FROM sections WHERE tissue_mm2 >= 0.1"), "slide_id")
     for key, own in grouped(slides.values(), "patient_id", "biopsy_id").items():
-        by_method = grouped(scores.get(key, ()), "stain", "method")
+        by_method = grouped(sorted(scores_of(key), key=sources.in_method_order), "stain", "method")
         tables = [
             {
                 "stain": stain,
@@ -83,6 +84,16 @@ def write_biopsy_pages(site: Site, sources: Sources, shared: Row) -> dict[str, R
         }
         site.page(biopsy_href(own[0]), "biopsy.html", **shared, **values)
     return slides
+
+
+def _scores_by_biopsy(sources: Sources) -> Callable[[tuple[str, str]], list[Row]]:
+    """They stay in columns until asked for: as rows, those of 5,000 biopsies take 300 MB."""
+    scores = pa.table(sources.connection.sql("FROM scores")).combine_chunks()
+    places = defaultdict(list)
+    owners = (scores[name].to_pylist() for name in ("patient_id", "biopsy_id"))
+    for place, key in enumerate(zip(*owners, strict=True)):
+        places[key].append(place)
+    return lambda key: scores.take(places[key]).to_pylist() if key in places else []
 
 
 def _view_tiles(site: Site, slide: SlideResults) -> str | None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from renal_assets.errors import NotReadyError
+from renal_assets.methods.common.memory import release_memory
 from renal_assets.methods.common.notices import model_notices
 from renal_assets.methods.report.outputs import View
 from renal_assets.methods.slides.outputs import Scan
@@ -20,6 +21,7 @@ from renal_assets.steps.step_list import StepList
 def write_report(steps: StepList, state: StudyState, folder: Path) -> Receipt:
     if {"score_tables", "association_tables", "cluster_examples"} & set(state.due):
         raise NotReadyError("The report waits for the tables.")
+    release_memory()
     notices = [*state.inventory.notices, *model_notices(steps, state)]
     pages = build_report(state.study, published_of(steps, state), notices, folder)
     return Receipt(facts={"n_pages_written": pages})
