@@ -37,15 +37,19 @@ class Arithmetic(Protocol[Maps]):
 
 def resnet18(maps: Maps, do: Arithmetic[Maps]) -> Maps:
     """From pixels less `BORDER` to the last feature map, before its ReLU."""
+
+    def block(name: str, maps: Maps, shortcut: Maps, stride: int = 1) -> Maps:
+        inner = do.rounded(do.convolved(maps, f"{name}.conv1", stride))
+        return do.added(do.convolved(inner, f"{name}.conv2", 1), shortcut)
+
     maps = do.rounded(do.pooled(do.convolved(maps, "conv1", 2)), TOP_STEM)
-    for stage, place in np.ndindex(4, 2):
-        block, stride = f"layer{stage + 1}.{place}", 2 if stage and not place else 1
-        maps = do.rounded(maps) if stage or place else maps
-        shortcut = maps if stage or place else do.coarsened(maps)
-        if stride == 2:
-            shortcut = do.convolved(maps, f"{block}.downsample.0", stride)
-        inner = do.rounded(do.convolved(maps, f"{block}.conv1", stride))
-        maps = do.added(do.convolved(inner, f"{block}.conv2", 1), shortcut)
+    maps = do.rounded(block("layer1.0", maps, do.coarsened(maps)))
+    maps = block("layer1.1", maps, maps)
+    for stage in ("layer2", "layer3", "layer4"):
+        maps = do.rounded(maps)
+        shortcut = do.convolved(maps, f"{stage}.0.downsample.0", 2)
+        maps = do.rounded(block(f"{stage}.0", maps, shortcut, 2))
+        maps = block(f"{stage}.1", maps, maps)
     return maps
 
 

@@ -19,7 +19,7 @@ from renal_assets.steps.step_list import StepList
 
 
 def write_report(steps: StepList, state: StudyState, folder: Path) -> Receipt:
-    if {"score_tables", "association_tables", "cluster_examples"} & set(state.due):
+    if any(step.swaps_snapshot and step.name in state.due for step in steps.cohort):
         raise NotReadyError("The report waits for the tables.")
     release_memory()
     notices = [*state.inventory.notices, *model_notices(steps, state)]
